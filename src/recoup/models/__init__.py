@@ -1,0 +1,1 @@
+"""The Model type, and one file for each family of models."""

@@ -1,0 +1,199 @@
+"""A model's plain functions as compiled code that has the same signature for every model."""
+
+import functools
+from collections import namedtuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core.errors import NumbaError
+from numpy.typing import ArrayLike, NDArray
+
+from recoup.errors import RecoupError
+from recoup.models.model import Model
+from recoup.numerics.compile import compiled, with_helpers
+from recoup.numerics.dual import make_dual
+from recoup.numerics.pointers import address_of
+from recoup.numerics.reachable import code_digest
+
+Floats = NDArray[np.float64]
+# Columns and settings by name.
+Data = Mapping[str, Any]
+# For each field that the likelihood reads: its name, whether it is an array, whether it holds integers.
+Layout = tuple[tuple[str, bool, bool], ...]
+
+_PACKED = (types.float64[::1], types.int64[:, ::1])
+_VALUES_SIGNATURE = (*_PACKED, types.float64[:, :, ::1], types.float64[:, ::1])
+_GRADIENTS_SIGNATURE = (*_PACKED, types.float64[:, ::1], types.float64[::1], types.float64[:, ::1])
+
+# Numba cannot spread an array over arguments, so these loops are written out for each model.
+_KERNELS = """
+def values(buffer, spans, theta, out):
+    for block in range(len(spans)):
+        data = Fields({fields})
+        for lane in range(out.shape[1]):
+            out[block, lane] = log_likelihood(data, {lanes})
+
+def gradients(buffer, spans, theta, out, slopes):
+    for block in range(len(spans)):
+        data = Fields({fields})
+        result = log_likelihood(data, {duals}) + make_dual(0.0, {zeros})
+        out[block] = result.value
+        for index in range({width}):
+            slopes[block, index] = result.partials[index]
+
+def differences(buffer, spans, theta, out, slopes):
+    for block in range(len(spans)):
+        data = Fields({fields})
+        point = theta[block].copy()
+        results = np.empty(2 * {width} + 1)
+        steps = 1e-6 * np.maximum(np.abs(point), 1e-3)
+        for probe in range(len(results)):
+            point[:] = theta[block]
+            if probe < 2 * {width}:
+                point[probe // 2] += steps[probe // 2] * (1 - 2 * (probe % 2))
+            results[probe] = log_likelihood(data, {point})
+        out[block] = results[-1]
+        for index in range({width}):
+            slopes[block, index] = (results[2 * index] - results[2 * index + 1]) / (2 * steps[index])
+"""
+
+_SIMULATOR = """
+def simulator(rng, {settings}, {parameters}):
+    return simulate(rng, Fields({settings},), {parameters})
+"""
+
+
+def _generate(source: str, fields: Sequence[str], **functions: Any) -> dict[str, Any]:
+    fields_type = namedtuple("Fields", fields)  # type: ignore[misc]
+    scope = {"__name__": __name__, "np": np, "make_dual": make_dual, "Fields": fields_type, **functions}
+    exec(source, scope)  # the template above, filled with indices only
+    return scope
+
+
+def _compile(function: Any) -> Any:
+    function.__qualname__ += f"_{code_digest(function)}"  # cached code is linked by name
+    return compiled(function)
+
+
+class Kernel:
+    """The compiled log-likelihood of one model, over many blocks of data at once."""
+
+    def __init__(self, model: Model, layout: Layout) -> None:
+        def field(index: int, is_array: bool, is_integer: bool) -> str:
+            start = f"spans[block, {index}]"
+            view = "buffer.view(np.int64)" if is_integer else "buffer"
+            return f"{view}[{start}:spans[block, {index + 1}]]" if is_array else f"{view}[{start}]"
+
+        width = len(model.parameters)
+        units = [tuple(row) for row in np.eye(width).tolist()]
+        source = _KERNELS.format(
+            fields=", ".join(field(index, *kind) for index, (_, *kind) in enumerate(layout)),
+            lanes=", ".join(f"theta[block, {index}, lane]" for index in range(width)),
+            duals=", ".join(f"make_dual(theta[block, {index}], {units[index]})" for index in range(width)),
+            point=", ".join(f"point[{index}]" for index in range(width)),
+            zeros=(0.0,) * width,
+            width=width,
+        )
+        log_likelihood = with_helpers(model.log_likelihood, check_bounds=model.check_bounds)
+        scope = _generate(source, [name for name, *_ in layout], log_likelihood=log_likelihood)
+        self.values = _compile(scope["values"])
+        self.values_address = address_of(self.values, _VALUES_SIGNATURE)
+        self.gradients = _compile(scope["gradients"])
+        self.uses_differences = False
+        try:
+            self.gradients_address = address_of(self.gradients, _GRADIENTS_SIGNATURE)
+        except NumbaError:  # as when state is kept in a float array, which cannot hold duals
+            self.gradients = _compile(scope["differences"])
+            self.gradients_address = address_of(self.gradients, _GRADIENTS_SIGNATURE)
+            self.uses_differences = True
+
+
+_kernel = functools.cache(Kernel)
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """A kernel with its data. Each block of rows has its own parameter values."""
+
+    kernel: Kernel
+    buffer: Floats
+    spans: NDArray[np.int64]
+
+    def values(self, theta: ArrayLike) -> Floats:
+        """From parameters by (block, parameter, point), log-likelihoods by (block, point)."""
+        points = np.array(theta, dtype=float, order="C")
+        out = np.empty((len(self.spans), points.shape[2]))
+        self.kernel.values(self.buffer, self.spans, points, out)
+        return out
+
+    def gradients(self, theta: ArrayLike) -> tuple[Floats, Floats]:
+        """From parameters by (block, parameter), each block's log-likelihood and gradient."""
+        points = np.array(theta, dtype=float, order="C")
+        out, slopes = np.empty(len(self.spans)), np.empty_like(points)
+        self.kernel.gradients(self.buffer, self.spans, points, out, slopes)
+        return out, slopes
+
+
+def bind(model: Model, blocks: Sequence[Data]) -> Likelihood:
+    """Prepare each block of data, and pack all of them into one buffer."""
+    prepared = [_prepare(model, block) for block in blocks]
+    layout = tuple((name, field.ndim == 1, field.dtype.kind in "iub") for name, field in prepared[0].items())
+    pieces = [
+        fields[name].astype(np.int64 if is_integer else np.float64, copy=False).ravel().view(np.float64)
+        for fields in prepared
+        for name, _, is_integer in layout
+    ]
+    ends = np.array([0, *map(len, pieces)]).cumsum()
+    spans = ends[np.arange(len(blocks))[:, None] * len(layout) + np.arange(len(layout) + 1)]
+    return Likelihood(_kernel(model, layout), np.concatenate(pieces), spans)
+
+
+def _prepare(model: Model, block: Data) -> dict[str, NDArray[Any]]:
+    result = model.prepare(SimpleNamespace(**block)) if model.prepare else block
+    named = result._asdict() if hasattr(result, "_asdict") else result
+    fields = {name: np.asarray(value) for name, value in named.items()}
+    for name, field in fields.items():
+        if field.ndim > 1 or field.dtype.kind not in "fiub":
+            raise RecoupError(f"{model.name}: data.{name} must be a number or a flat array of numbers")
+    return fields
+
+
+@functools.cache
+def _simulator(model: Model) -> Any:
+    source = _SIMULATOR.format(
+        settings=", ".join(f"setting_{index}" for index in range(len(model.all_settings))),
+        parameters=", ".join(f"parameter_{index}" for index in range(len(model.parameters))),
+    )
+    simulate = with_helpers(model.simulate, check_bounds=model.check_bounds)
+    return _compile(_generate(source, list(model.all_settings), simulate=simulate)["simulator"])
+
+
+def spread_settings(model: Model, settings: Data, rows: int) -> dict[str, Any]:
+    """The settings, with one value per row for those that may change between trials."""
+    return {
+        name: np.full(rows, value, dtype=setting.kind) if setting.per_trial else value
+        for name, value in settings.items()
+        for setting in [model.all_settings[name]]
+    }
+
+
+def simulate(
+    model: Model, rng: np.random.Generator, design: Data, values: Mapping[str, float]
+) -> dict[str, Any]:
+    """The columns of one block of trials."""
+    settings = spread_settings(model, model.complete_settings(design), design["trials"])
+    parameters = [float(values[name]) for name in model.parameter_names]
+    result = _simulator(model)(rng, *settings.values(), *parameters)
+    arrays = result if isinstance(result, tuple) else (result,)
+    if len(arrays) != len(model.columns) or any(np.shape(array) != (design["trials"],) for array in arrays):
+        names = ", ".join(column.name for column in model.columns)
+        raise RecoupError(
+            f"{model.name}: the simulator must return {names}, with one value per trial in each"
+        )
+    return {
+        column.name: array.astype(column.dtype, copy=False) for column, array in zip(model.columns, arrays)
+    }

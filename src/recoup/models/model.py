@@ -1,0 +1,211 @@
+"""What a model is: parameters, data columns, design settings, a simulator and a log-likelihood."""
+
+import functools
+import hashlib
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+from recoup.errors import RecoupError, require_known
+from recoup.expressions import Expression
+from recoup.numerics.reachable import source_digest
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    prior: str
+    """The default prior on the natural scale. With a formula, it is the prior of the main terms."""
+    _: KW_ONLY
+    description: str = ""
+    lower: float = -math.inf
+    upper: float = math.inf
+    closed: bool = False
+    """Whether a true or fixed value may equal `lower` or `upper`."""
+    below: str | None = None
+    """Another parameter, which this one must stay below."""
+    cap: Callable[[Any], float] | None = None
+    """A function of the data that it must stay below, such as the fastest response time."""
+    link: str | None = None
+    """The default link. Without one, it follows from the bounds."""
+    effect_sd: float = 0.5
+    """The SD of the normal prior of a formula's other terms, on the link scale."""
+    fixed: float | None = None
+    """The value that it has unless a prior, a formula or another value is given."""
+
+    def check(self, value: float) -> None:
+        inside = self.lower <= value <= self.upper if self.closed else self.lower < value < self.upper
+        if not (inside and math.isfinite(value)):
+            raise RecoupError(
+                f"{self.name} must lie between {self.lower:g} and {self.upper:g}, not at {value:g}"
+            )
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Literal["binary", "count", "integer", "real", "seconds"] = "real"
+    """binary is 0 or 1, count a whole number from 0, and seconds a duration from 0."""
+    _: KW_ONLY
+    description: str = ""
+    upper: float = math.inf
+    """The largest possible value."""
+
+    @property
+    def dtype(self) -> type:
+        return float if self.kind in ("real", "seconds") else int
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A property of the experiment, which is known and not estimated."""
+
+    name: str
+    default: float | bool | str | None = None
+    """A value, or an expression in earlier settings. With None, the user must give it."""
+    _: KW_ONLY
+    description: str = ""
+    kind: type = float
+    lower: float = -math.inf
+    upper: float = math.inf
+    closed: bool = False
+    per_trial: bool = False
+    """Whether it may be a data column. The model then always gets one value per trial."""
+    fitted: bool = True
+    """Whether the likelihood needs it. If not, it only steers the simulator."""
+
+    def checked(self, value: Any) -> Any:
+        if isinstance(value, bool) != (self.kind is bool) or isinstance(value, str):
+            raise RecoupError(
+                f"must be {'true or false' if self.kind is bool else 'a number'}, not {value!r}"
+            )
+        inside = self.lower <= value <= self.upper if self.closed else self.lower < value < self.upper
+        if not inside and value != self.default:
+            raise RecoupError(
+                f"must lie between {self.lower:,.10g} and {self.upper:,.10g}, not at {value:,.10g}"
+            )
+        if self.kind is int and value != int(value):
+            raise RecoupError(f"must be a whole number, not {value:g}")
+        return self.kind(value)
+
+
+MAX_TRIALS = 10_000_000
+
+TRIALS = Setting(
+    "trials",
+    description="trials per subject and condition",
+    kind=int,
+    lower=1,
+    upper=MAX_TRIALS,
+    closed=True,
+    fitted=False,
+)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Rows that the model cannot have produced."""
+
+    column: str
+    problem: str
+    broken: Callable[[Any], Any]
+    """From the data, a Boolean for each row."""
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A simulator and a log-likelihood in plain Python. recoup compiles and differentiates them.
+
+    `simulate(rng, design, *parameters)` returns one array per column, and `log_likelihood(data,
+    *parameters)` a number. `design` has the settings as attributes, and `data` the columns and settings.
+    """
+
+    name: str
+    _: KW_ONLY
+    parameters: Sequence[Parameter]
+    columns: Sequence[Column]
+    simulate: Callable[..., Any]
+    log_likelihood: Callable[..., float]
+    description: str = ""
+    settings: Sequence[Setting] = ()
+    """Besides `trials`, which every model has."""
+    prepare: Callable[[Any], Any] | None = None
+    """Runs once per data set, uncompiled. The likelihood then gets its result: a dict or a named tuple of
+    numbers and flat arrays, such as sufficient statistics."""
+    independent_trials: bool = False
+    """Whether the likelihood is a product over rows, so that data may be split anywhere."""
+    conversions: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For another generating model, the true values of our parameters as expressions in its own."""
+    derived: Mapping[str, str] = field(default_factory=dict)
+    """Quantities to report with each fit, as expressions in the parameters."""
+    rules: Sequence[Rule] = ()
+    caution: Callable[[Any], str | None] | None = None
+    """From the data of one subject and condition, a reason to doubt that the model suits them."""
+    starts: Callable[[Any], Sequence[Mapping[str, float]]] | None = None
+    """From the data, points from which to look for maxima."""
+    spurious: Callable[[Any, Mapping[str, float]], str | None] | None = None
+    """From the data and a local maximum, a reason to reject that maximum."""
+    check_bounds: bool = True
+    """Whether compiled code checks array indices. Without the checks, loops over trials can vectorise."""
+
+    def __post_init__(self) -> None:
+        for parameter in self.parameters:
+            if parameter.below is not None:
+                require_known("parameter", parameter.below, self.parameter_names)
+
+    @functools.cached_property
+    def parameter_names(self) -> tuple[str, ...]:
+        return tuple(parameter.name for parameter in self.parameters)
+
+    @functools.cached_property
+    def all_settings(self) -> dict[str, Setting]:
+        return {setting.name: setting for setting in (TRIALS, *self.settings)}
+
+    def parameter(self, name: str) -> Parameter:
+        require_known(f"parameter of {self.name}", name, self.parameter_names)
+        return self.parameters[self.parameter_names.index(name)]
+
+    def check_values(self, values: Mapping[str, float]) -> None:
+        """Refuse values that lie outside the model. Not all parameters need be given."""
+        for name, value in values.items():
+            parameter = self.parameter(name)
+            parameter.check(value)
+            if parameter.below in values and value >= values[parameter.below]:
+                other = f"{parameter.below} ({values[parameter.below]:g})"
+                raise RecoupError(f"{name} ({value:g}) must be below {other}")
+
+    def complete_settings(self, given: Mapping[str, Any], *, for_fit: bool = False) -> dict[str, Any]:
+        """The settings that the simulator or the likelihood needs, with defaults filled in.
+
+        Given values have been checked already; those of per-trial settings may be arrays.
+        """
+        values = dict(given)
+        for name, setting in self.all_settings.items():
+            if name in values or (for_fit and not setting.fitted):
+                continue
+            if isinstance(setting.default, str):
+                default = _parsed(setting.default)
+                if not default.names <= values.keys():
+                    needed = " and ".join(sorted(default.names))
+                    raise RecoupError(
+                        f"{self.name} needs the design setting {name}, or {needed} to derive it"
+                    )
+                values[name] = default(values)
+            elif setting.default is None:
+                raise RecoupError(f"{self.name} needs the design setting {name} ({setting.description})")
+            else:
+                values[name] = setting.kind(setting.default)
+        return {name: values[name] for name, s in self.all_settings.items() if s.fitted or not for_fit}
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Changes when the code or the bounds do. Priors and settings count through the study."""
+        caps = [parameter.cap for parameter in self.parameters]
+        functions = [self.simulate, self.log_likelihood, self.prepare, self.starts, self.spurious, *caps]
+        limits = [(p.name, p.lower, p.upper, p.below, p.link, p.effect_sd) for p in self.parameters]
+        parts = [[source_digest(function) for function in functions if function], limits, dict(self.derived)]
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+_parsed = functools.cache(Expression)

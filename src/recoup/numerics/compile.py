@@ -1,0 +1,66 @@
+"""How recoup calls Numba: its flags, its cache, and the compiling of plain Python functions."""
+
+from collections.abc import Callable
+from types import CellType, FunctionType, ModuleType
+from typing import Any, TypeVar, cast
+
+import numba
+
+from recoup.numerics.cache import ContentCache
+from recoup.numerics.reachable import code_digest, is_library, names_used
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Enough to vectorise sums. Full fastmath would break isnan and -inf.
+OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "nsz", "contract", "arcp"}, "error_model": "numpy"}
+
+
+def compiled(function: Function, **options: Any) -> Function:
+    """Compile on first call, keep the result on disk, and release the GIL while it runs."""
+    dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **{**OPTIONS, **options})
+    dispatcher._cache = ContentCache(dispatcher.py_func)
+    return cast(Function, dispatcher)
+
+
+def inlined(function: Function, **options: Any) -> Function:
+    """Compile into each caller, so that the caller's loop can vectorise."""
+    options = {**OPTIONS, "forceinline": True, "no_cfunc_wrapper": True, **options}
+    return cast(Function, numba.njit(function, **options))
+
+
+def internal(function: Function) -> Function:
+    """Compile for compiled callers only, which spares the time to build a Python wrapper."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS))
+
+
+def with_helpers(function: Function, *, check_bounds: bool) -> Function:
+    """Compile a plain function for inlining, along with the plain functions that it calls."""
+    # Code loaded from the cache is linked by name, so names must differ whenever the code does.
+    suffix = f"{code_digest(function)}_{check_bounds}"
+    done: dict[Any, Any] = {}
+
+    def convert(value: Any, names: list[str]) -> Any:
+        if not isinstance(value, FunctionType | ModuleType) or is_library(value):
+            return value
+        if isinstance(value, ModuleType):
+            module = ModuleType(value.__name__)
+            vars(module).update(vars(value))
+            for name in vars(value).keys() & names:
+                if isinstance(vars(value)[name], FunctionType):
+                    vars(module)[name] = convert(vars(value)[name], names)
+            return module
+        return done[value] if value in done else convert_function(value)
+
+    def convert_function(plain: FunctionType) -> Any:
+        names = names_used(plain.__code__)
+        cells = tuple(CellType(convert(cell.cell_contents, names)) for cell in plain.__closure__ or ())
+        scope = {"__name__": __name__}
+        copy = FunctionType(plain.__code__, scope, plain.__name__, plain.__defaults__, cells)
+        copy.__qualname__ = f"{plain.__qualname__}_{len(done)}_{suffix}"
+        done[plain] = inlined(copy, boundscheck=check_bounds, no_cpython_wrapper=True)
+        for name in names:
+            if name in plain.__globals__:
+                scope[name] = convert(plain.__globals__[name], names)
+        return done[plain]
+
+    return cast(Function, convert_function(cast(FunctionType, getattr(function, "py_func", function))))
