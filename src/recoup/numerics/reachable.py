@@ -25,7 +25,8 @@ def names_used(code: CodeType) -> list[str]:
 def _reach(value: Any, names: list[str], seen: set[int]) -> Iterator[FunctionType | str]:
     value = getattr(value, "py_func", value)
     if isinstance(value, FunctionType | ModuleType) and is_library(value):
-        yield value.__name__
+        # A copy made by with_helpers counts as library code, and carries its digest in this name.
+        yield getattr(value, "__qualname__", value.__name__)
     elif isinstance(value, FunctionType):
         if id(value) not in seen:
             yield from _reach_from(value, seen)
