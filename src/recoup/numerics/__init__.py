@@ -1,17 +1,35 @@
 """Maths for simulators and likelihoods. Each function takes numbers or dual numbers, and vectorises."""
 
+from recoup.numerics.draws import uniforms
 from recoup.numerics.dual import full, value_of
-from recoup.numerics.elementary import exp, log, log1p, log_sigmoid, logaddexp, sigmoid, softplus, sqrt
+from recoup.numerics.elementary import (
+    exp,
+    expm1,
+    log,
+    log1p,
+    log_sigmoid,
+    logaddexp,
+    sigmoid,
+    sin_pi,
+    softplus,
+    sqrt,
+)
+from recoup.numerics.normal import erfcx, log_ndtr
 
 __all__ = [
+    "erfcx",
     "exp",
+    "expm1",
     "full",
     "log",
     "log1p",
+    "log_ndtr",
     "log_sigmoid",
     "logaddexp",
     "sigmoid",
+    "sin_pi",
     "softplus",
     "sqrt",
+    "uniforms",
     "value_of",
 ]

@@ -17,6 +17,10 @@ _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_EXPM1_SERIES = _EXP_SERIES[:-1]
+_SIN_PI_SERIES = tuple(
+    (-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(10, -1, -1)
+)
 _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
 
 
@@ -69,6 +73,12 @@ def exp(x: float) -> float:
     return math.inf if x > 709.0 else value
 
 
+@differentiable(lambda x, value: exp(x), math.expm1, np.expm1)
+def expm1(x: float) -> float:
+    """exp(x) - 1, accurate for small x."""
+    return x * polynomial(x, _EXPM1_SERIES) if abs(x) < 0.25 else exp(x) - 1.0
+
+
 @differentiable(lambda x, value: 1 / x, math.log, np.log)
 def log(x: float) -> float:
     """The natural logarithm. Arguments below 2e-308 count as 0."""
@@ -93,6 +103,14 @@ def log1p(x: float) -> float:
 @differentiable(lambda x, value: 0.5 / value, math.sqrt, np.sqrt)
 def sqrt(x: float) -> float:
     return math.sqrt(x)
+
+
+@differentiable(lambda x, value: math.pi * sin_pi(0.5 - x))
+def sin_pi(x: float) -> float:
+    """sin(pi x)."""
+    turns = np.rint(x)
+    rest = turns - x if np.rint(0.5 * turns) != 0.5 * turns else x - turns
+    return float(rest * polynomial(rest * rest, _SIN_PI_SERIES))
 
 
 @differentiable(lambda x, value: value * (1 - value))
