@@ -1,10 +1,10 @@
 """The built-in models by name."""
 
 from recoup.errors import require_known
-from recoup.models import bart
+from recoup.models import bart, bouts, wald, wiener
 from recoup.models.model import Model
 
-_FAMILIES = (bart,)
+_FAMILIES = (bart, wald, wiener, bouts)
 
 MODELS = {
     value.name: value for family in _FAMILIES for value in vars(family).values() if isinstance(value, Model)

@@ -135,6 +135,10 @@ class Model:
     numbers and flat arrays, such as sufficient statistics."""
     independent_trials: bool = False
     """Whether the likelihood is a product over rows, so that data may be split anywhere."""
+    identified_up_to_scale: Sequence[str] = ()
+    """Parameters that can all be multiplied by one number without effect, so that not all may be free."""
+    likelihood_kind: str = "density"
+    """What the likelihood is a probability of. AIC, BIC and LOO compare only models of one kind."""
     conversions: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """For another generating model, the true values of our parameters as expressions in its own."""
     derived: Mapping[str, str] = field(default_factory=dict)
