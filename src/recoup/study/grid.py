@@ -37,7 +37,7 @@ def read_axes(grid: Mapping[str, Sequence[Any]]) -> tuple[Axis, ...]:
     axes = []
     for key, points in grid.items():
         with located(f"grid.{key}"):
-            axes.append(_read_axis(_split_names(key), points))
+            axes.append(_read_axis(split_names(key), points))
     names = [name for axis in axes for name in dict.fromkeys((*axis.names, axis.dimension))]
     for name in names:
         if names.count(name) > 1:
@@ -45,7 +45,7 @@ def read_axes(grid: Mapping[str, Sequence[Any]]) -> tuple[Axis, ...]:
     return tuple(axes)
 
 
-def _split_names(key: str) -> tuple[str, ...]:
+def split_names(key: str) -> tuple[str, ...]:
     names, depth = [""], 0
     for character in key:  # the comma of cor(a,b) joins nothing
         depth += {"(": 1, ")": -1}.get(character, 0)
