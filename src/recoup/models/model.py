@@ -51,6 +51,8 @@ class Column:
     description: str = ""
     upper: float = math.inf
     """The largest possible value."""
+    typical_max: float = math.inf
+    """For seconds: data that mostly lie above this are taken for milliseconds, and refused."""
 
     @property
     def dtype(self) -> type:
