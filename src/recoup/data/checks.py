@@ -1,0 +1,151 @@
+"""From cells to the arrays that a model, a grouping or a formula can use, or to a refusal."""
+
+import math
+from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recoup.data.cells import CODES, Cells, Floats
+from recoup.data.sheet import Sheet
+from recoup.data.wording import counted, folded, listed, shown, spelled
+from recoup.errors import RecoupError
+from recoup.models.model import Column, Model, Setting
+
+# Milliseconds that are mostly below this are seconds: nobody responds a hundred times a second.
+_FEWEST_MILLISECONDS = 10
+_LARGEST_WHOLE = 2**53
+
+
+def model_column(
+    sheet: Sheet, column: Column, groups: Sequence[Cells], *, milliseconds: bool
+) -> NDArray[Any]:
+    """`groups` are labels, such as the subject, within each of which the unit of time is checked."""
+    cells = sheet[column.name]
+    if column.kind == "binary":
+        return _binary(sheet, cells, column.name).astype(column.dtype)
+    values = _numbers(sheet, cells)
+    if column.dtype is int:
+        whole = (values == np.round(values)) & (np.abs(values) < _LARGEST_WHOLE)
+        sheet.refuse(cells, ~whole, "{} is not a whole number")
+    if column.kind in ("count", "seconds"):
+        fix = f'--where "{spelled(column.name)} >= 0"'
+        sheet.refuse(cells, values < 0, f"{{}} is negative. To leave out such rows, add {fix}")
+    if column.kind == "seconds":
+        values = _in_seconds(sheet, column, values, groups, milliseconds)
+    sheet.refuse(cells, values > column.upper, f"{{}} is above the largest possible, {column.upper:,.10g}")
+    return values.astype(column.dtype)
+
+
+def setting_column(sheet: Sheet, setting: Setting) -> NDArray[Any]:
+    cells = sheet[setting.name]
+    if setting.kind is bool:
+        return _binary(sheet, cells, setting.name).astype(bool)
+    values = _numbers(sheet, cells)
+    # A range is broken first at its ends.
+    fractions = values[values != np.round(values)][:1] if setting.kind is int else ()
+    for value in (values.min(), values.max(), *fractions):
+        try:
+            setting.checked(float(value))
+        except RecoupError as error:
+            source = spelled(cells.name)
+            percent = f'. If these are percentages, use --derive "{setting.name} = {source} / 100"'
+            advice = percent if setting.upper == 1 and 1 < value <= 100 else ""
+            sheet.refuse(cells, values == value, f"{setting.name} {error}{advice}")
+    return values.astype(setting.kind)
+
+
+def label_column(sheet: Sheet, name: str) -> NDArray[np.str_]:
+    cells = sheet[name]
+    sheet.require_present(cells, absent=cells.blank)
+    return _levels(sheet, name, cells)
+
+
+def predictor_column(sheet: Sheet, name: str) -> NDArray[Any]:
+    cells = sheet[name]
+    # A condition may well be called "none", but a covariate cannot be.
+    values = cells.numbers[sheet.kept]
+    words = np.isnan(values) & ~cells.missing[sheet.kept]
+    if not words.any():
+        return _numbers(sheet, cells)
+    sheet.require_present(cells, absent=cells.missing & cells.each(lambda text: text.lower() != "none", bool))
+    if not np.isnan(values).all():
+        row = sheet.kept[words][0]
+        word = f"{shown(cells.text(row))} ({sheet.places.origin(row)})"
+        sheet.notes.append(f"{name} is read as categories, since {word} is no number")
+    return _levels(sheet, name, cells)
+
+
+def check_rules(sheet: Sheet, model: Model, data: Mapping[str, Any]) -> None:
+    for rule in model.rules:
+        broken = np.asarray(rule.broken(SimpleNamespace(**data)), bool)
+        sheet.refuse(
+            sheet[rule.column], broken, f"{rule.problem}. Correct such rows, or leave them out with --where"
+        )
+
+
+def _levels(sheet: Sheet, name: str, cells: Cells) -> NDArray[np.str_]:
+    spellings: dict[str, set[str]] = {}
+    for code in np.unique(cells.codes[sheet.kept]):
+        spellings.setdefault(folded(cells.distinct[code]), set()).add(cells.distinct[code])
+    if alike := next((texts for texts in spellings.values() if len(texts) > 1), None):
+        sheet.notes.append(
+            f"{name} has levels that differ only in case or spacing, kept apart: {listed(sorted(alike))}"
+        )
+    return cells.texts(sheet.kept)
+
+
+def _numbers(sheet: Sheet, cells: Cells) -> Floats:
+    values = cells.numbers[sheet.kept]
+    if np.isnan(values).any():
+        sheet.require_present(cells)
+        sheet.refuse(cells, np.isnan(values), "{} is not a finite number")
+    return values
+
+
+def _binary(sheet: Sheet, cells: Cells, name: str) -> Floats:
+    sheet.require_present(cells)
+    values = cells.numbers_or_codes[sheet.kept]
+    unknown = ~np.isin(values, (0, 1))
+    if unknown.any():
+        found = np.unique(cells.texts(sheet.kept)).tolist()
+        one = repr(found[-1]) if np.isnan(values).any() else f"{values.max():g}"
+        fix = f'--derive "{name} = {spelled(cells.name)} == {one}"'
+        sheet.refuse(
+            cells,
+            unknown,
+            f"{{}} is not a known code. Found: {listed(found, 8)}. Allowed: 1/0, true/false or upper/lower. "
+            f"Say which value counts as 1, as in {fix}, or choose another column with --column {name}=HEADER",
+        )
+    if words := sorted(CODES.keys() & {text.lower() for text in cells.distinct}):
+        sheet.notes.append(f"{name}: read {', '.join(f'{word} as {CODES[word]:g}' for word in words)}")
+    return values
+
+
+def _in_seconds(
+    sheet: Sheet, column: Column, values: Floats, groups: Sequence[Cells], milliseconds: bool
+) -> Floats:
+    if milliseconds:
+        odd = (values > 0) & (values < _FEWEST_MILLISECONDS)
+        problem = "{} is too short for milliseconds. If the times are in seconds, leave out --milliseconds"
+    else:
+        odd = values > column.typical_max
+        problem = "{} is too long for seconds. If the times are in milliseconds, add --milliseconds"
+    # One file or one subject may have been saved in another unit than the rest.
+    for codes in (sheet.table_of_row, *(cells.codes for cells in groups)):
+        group = codes[sheet.kept]
+        mostly = 2 * np.bincount(group, odd) > np.bincount(group)
+        mixed = "" if odd.mean() > 0.9 else ", and give all rows the same unit"
+        sheet.refuse(sheet[column.name], odd & mostly[group], problem + mixed)
+    if milliseconds:
+        sheet.notes.append(
+            f"{column.name}: converted from milliseconds to seconds, after any --derive and --where"
+        )
+        values = values / 1000
+    if math.isfinite(column.typical_max) and (long := values > column.typical_max).any():
+        rows = counted(long.sum(), "row")
+        first = sheet.places.origin(sheet.kept[long][0])
+        sheet.notes.append(f"{column.name} is above {column.typical_max:g} s in {rows}, first at {first}")
+    return values
