@@ -103,7 +103,7 @@ def noise(prior: str) -> Parameter:
     )
 
 
-RT = Column("rt", "seconds", description="response time in seconds")
+RT = Column("rt", "seconds", typical_max=50, description="response time in seconds")
 DEADLINE = Setting(
     "deadline", math.inf, lower=0, description="the time in seconds at which a trial is cut off"
 )
