@@ -3,16 +3,12 @@ import pytest
 from recoup.data import Reading, load
 from recoup.errors import RecoupError
 from recoup.models.bart import bart_2par, bart_4par
-from recoup.models.model import Column, Model
-
-
-def reader_of(*columns):
-    return Model("example", parameters=(), columns=columns, simulate=print, log_likelihood=print)
-
+from recoup.models.bouts import berm
+from recoup.models.wiener import wiener
 
 MODELS = {
-    "choices": reader_of(Column("rt", "seconds", typical_max=50), Column("response", "binary")),
-    "pauses": reader_of(Column("irt", "seconds")),
+    "choices": wiener,
+    "pauses": berm,
     "balloons": bart_4par,
     "known risk": bart_2par,
 }

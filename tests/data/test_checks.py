@@ -102,4 +102,16 @@ def test_predictors_are_numbers_or_categories(read, refusal):
     assert (columns["age"].tolist(), columns["cue"].tolist()) == ([20.5, 31], ["none", "left"])
     assert "line 4, column age" in refusal(text + "NA;left;1\n", "pauses", predictors=["age"])
     assert "line 4, column cue" in refusal(text + "40;NA;1\n", "pauses", predictors=["cue"])
-    assert "as categories" in read(text + "4o;left;1\n", "pauses", predictors=["age"]).notes[-1]
+
+
+@pytest.mark.parametrize("slip", ["4o", "#DIV/0!", "inf"])
+def test_a_word_among_numbers_makes_categories_only_on_request(read, refusal, slip):
+    text = f"age,irt\n20,1\n31,1\n{slip},1\n"
+    assert '--derive "age = text(age)"' in refusal(text, "pauses", predictors=["age"])
+    data = read(text, "pauses", predictors=["age"], derive={"age": "text(age)"})
+    assert data.columns["age"].tolist() == ["20", "31", slip]
+
+
+@pytest.mark.parametrize("cell", ["1\xa0200,5", "1'200.5", "1.200,5", "1,200.5", "１２００．５"])
+def test_numbers_with_one_reading(read, cell):
+    assert read(f"id;irt\na;{cell}\n", "pauses").columns["irt"].tolist() == [1200.5]

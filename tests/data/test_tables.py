@@ -135,7 +135,7 @@ LABELS = st.text('ab7 ,;|."é\n', min_size=1, max_size=6).map(str.strip).filter(
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
-    rows=st.lists(st.tuples(LABELS, st.floats(0, 40), st.integers(0, 1)), min_size=1, max_size=8),
+    rows=st.lists(st.tuples(LABELS, st.floats(1e-6, 40), st.integers(0, 1)), min_size=1, max_size=8),
     separator=st.sampled_from(",;\t|"),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC]),
 )

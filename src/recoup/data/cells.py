@@ -3,8 +3,9 @@
 import functools
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ CODES = {"true": 1.0, "false": 0.0, "upper": 1.0, "lower": 0.0}
 _OTHER_MARK = {".": ",", ",": "."}
 # Such as 1,234, which is one number in Boston and another in Berlin.
 _TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_SPACED = re.compile(r"[-+]?[1-9]\d{0,2}([ ']\d{3})+([.,]\d*)?")
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?")
     for mark, other in _OTHER_MARK.items()
@@ -39,6 +41,9 @@ class Cells:
     """For each row, a position in `distinct`."""
     parse: Callable[[], Floats]
     """The number that each distinct text stands for, or NaN."""
+
+    def as_text(self) -> "Cells":
+        return replace(self, parse=lambda: np.full(len(self.distinct), np.nan))
 
     def text(self, row: int) -> str:
         return self.distinct[int(self.codes[row])]
@@ -106,6 +111,10 @@ def from_numbers(name: str, values: Floats) -> Cells:
 
 
 def _number(text: str, decimal: str | None) -> float:
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'")
+    if (" " in text or "'" in text) and _SPACED.fullmatch(text):
+        text = text.replace(" ", "").replace("'", "")
     if "," in text or decimal == ",":
         decimal = decimal or max(".,", key=text.rfind)
         grouping = _OTHER_MARK[decimal]
@@ -113,7 +122,7 @@ def _number(text: str, decimal: str | None) -> float:
             return math.nan
         text = text.replace(grouping, "").replace(decimal, ".")
     try:
-        number = float(text.replace("−", "-"))
+        number = float(text)
     except ValueError:
         return math.nan
     return number if math.isfinite(number) and "_" not in text else math.nan
@@ -127,7 +136,7 @@ def _doubtful(texts: Sequence[str], separator: str) -> int | None:
     settled = {
         max(".,", key=text.rfind)
         for text in numeric
-        if not (text.lstrip("+-").isdigit() or _TWO_READINGS.fullmatch(text))
+        if ("." in text or "," in text) and not _TWO_READINGS.fullmatch(text)
     }
     has_hundreds = any(text.isdigit() and len(text) >= 3 for text in numeric)
     for position, text in enumerate(texts):

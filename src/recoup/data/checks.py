@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from recoup.data.cells import CODES, Cells, Floats
 from recoup.data.sheet import Sheet
-from recoup.data.wording import counted, folded, listed, shown, spelled
+from recoup.data.wording import counted, folded, listed, spelled
 from recoup.errors import RecoupError
 from recoup.models.model import Column, Model, Setting
 
@@ -71,19 +71,19 @@ def predictor_column(sheet: Sheet, name: str) -> NDArray[Any]:
     if not words.any():
         return _numbers(sheet, cells)
     sheet.require_present(cells, absent=cells.missing & cells.each(lambda text: text.lower() != "none", bool))
-    if not np.isnan(values).all():
-        row = sheet.kept[words][0]
-        word = f"{shown(cells.text(row))} ({sheet.places.origin(row)})"
-        sheet.notes.append(f"{name} is read as categories, since {word} is no number")
+    # One slip in a covariate must not turn each of its values into a category.
+    codes = cells.codes[sheet.kept]
+    if len(np.unique(codes[~np.isnan(values)])) >= len(np.unique(codes[words])):
+        fix = f'--derive "{name} = text({spelled(name)})"'
+        sheet.refuse(cells, words, f"{{}} stands among numbers. Correct it, or make categories with {fix}")
     return _levels(sheet, name, cells)
 
 
 def check_rules(sheet: Sheet, model: Model, data: Mapping[str, Any]) -> None:
     for rule in model.rules:
+        cells = sheet.get(rule.column) or sheet[model.columns[0].name]
         broken = np.asarray(rule.broken(SimpleNamespace(**data)), bool)
-        sheet.refuse(
-            sheet[rule.column], broken, f"{rule.problem}. Correct such rows, or leave them out with --where"
-        )
+        sheet.refuse(cells, broken, f"{rule.problem}. Correct such rows, or leave them out with --where")
 
 
 def _levels(sheet: Sheet, name: str, cells: Cells) -> NDArray[np.str_]:

@@ -41,7 +41,11 @@ class RowExpression:
         self._odd_names = {*headers, *(word for word in words_in(text) if folded(word) in known)}
         parsed = Expression(text, self._odd_names)
         self.names = sorted(parsed.names)
-        self.is_copy = isinstance(parsed.tree, ast.Name) and bool(self.names)
+        match parsed.tree:
+            case ast.Call(func=ast.Name(id="text"), args=[ast.Name()]):
+                self.is_copy = self.makes_text = bool(self.names)
+            case tree:
+                self.is_copy, self.makes_text = isinstance(tree, ast.Name) and bool(self.names), False
 
     def __call__(self, column: Callable[[str], Cells], rows: int) -> Outcome:
         expression = Expression(self.text, self._odd_names)

@@ -166,7 +166,7 @@ class Sheet:
     def _derive(self, name: str, derivation: RowExpression) -> None:
         if derivation.is_copy:
             source = self[derivation.names[0]]
-            cells = dataclasses.replace(source, name=name)
+            cells = dataclasses.replace(source.as_text() if derivation.makes_text else source, name=name)
             outcome = Outcome(np.empty(0), [(source, source.missing)], [])
         else:
             with located(f'--derive "{name} = {derivation.text}"'):
