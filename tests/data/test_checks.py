@@ -115,3 +115,11 @@ def test_a_word_among_numbers_makes_categories_only_on_request(read, refusal, sl
 @pytest.mark.parametrize("cell", ["1\xa0200,5", "1'200.5", "1.200,5", "1,200.5", "１２００．５"])
 def test_numbers_with_one_reading(read, cell):
     assert read(f"id;irt\na;{cell}\n", "pauses").columns["irt"].tolist() == [1200.5]
+
+
+def test_categories_that_differ_only_in_case_need_a_decision(read, refusal):
+    text = "level,irt\neasy,1\nEasy,1\n"
+    assert "line 3, column level: 'Easy' differs from 'easy'" in refusal(text, "pauses", predictors=["level"])
+    for function, expected in [("lower", ["easy", "easy"]), ("text", ["easy", "Easy"])]:
+        data = read(text, "pauses", predictors=["level"], derive={"level": f"{function}(level)"})
+        assert data.columns["level"].tolist() == expected

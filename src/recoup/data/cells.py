@@ -41,9 +41,11 @@ class Cells:
     """For each row, a position in `distinct`."""
     parse: Callable[[], Floats]
     """The number that each distinct text stands for, or NaN."""
+    is_declared_text: bool = False
 
-    def as_text(self) -> "Cells":
-        return replace(self, parse=lambda: np.full(len(self.distinct), np.nan))
+    def as_text(self, change: Callable[[str], str]) -> "Cells":
+        texts = list(map(change, self.distinct))
+        return replace(self, distinct=texts, parse=lambda: np.full(len(texts), np.nan), is_declared_text=True)
 
     def text(self, row: int) -> str:
         return self.distinct[int(self.codes[row])]

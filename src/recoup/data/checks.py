@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from recoup.data.cells import CODES, Cells, Floats
 from recoup.data.sheet import Sheet
-from recoup.data.wording import counted, folded, listed, spelled
+from recoup.data.wording import counted, folded, listed, shown, spelled
 from recoup.errors import RecoupError
 from recoup.models.model import Column, Model, Setting
 
@@ -60,7 +60,11 @@ def setting_column(sheet: Sheet, setting: Setting) -> NDArray[Any]:
 def label_column(sheet: Sheet, name: str) -> NDArray[np.str_]:
     cells = sheet[name]
     sheet.require_present(cells, absent=cells.blank)
-    return _levels(sheet, name, cells)
+    if alike := _alike_levels(sheet, cells):
+        sheet.notes.append(
+            f"{name} has levels that differ only in case or spacing, kept apart: {listed(alike)}"
+        )
+    return cells.texts(sheet.kept)
 
 
 def predictor_column(sheet: Sheet, name: str) -> NDArray[Any]:
@@ -76,7 +80,11 @@ def predictor_column(sheet: Sheet, name: str) -> NDArray[Any]:
     if len(np.unique(codes[~np.isnan(values)])) >= len(np.unique(codes[words])):
         fix = f'--derive "{name} = text({spelled(name)})"'
         sheet.refuse(cells, words, f"{{}} stands among numbers. Correct it, or make categories with {fix}")
-    return _levels(sheet, name, cells)
+    if not cells.is_declared_text and (alike := _alike_levels(sheet, cells)):
+        merge, keep = (f'--derive "{name} = {function}({spelled(name)})"' for function in ("lower", "text"))
+        problem = f"{{}} differs from {shown(alike[0])} only in case or spacing. Merge them with {merge}"
+        sheet.refuse(cells, cells.texts(sheet.kept) == alike[1], f"{problem}, or keep them apart with {keep}")
+    return cells.texts(sheet.kept)
 
 
 def check_rules(sheet: Sheet, model: Model, data: Mapping[str, Any]) -> None:
@@ -86,15 +94,14 @@ def check_rules(sheet: Sheet, model: Model, data: Mapping[str, Any]) -> None:
         sheet.refuse(cells, broken, f"{rule.problem}. Correct such rows, or leave them out with --where")
 
 
-def _levels(sheet: Sheet, name: str, cells: Cells) -> NDArray[np.str_]:
-    spellings: dict[str, set[str]] = {}
+def _alike_levels(sheet: Sheet, cells: Cells) -> list[str]:
+    """The first two levels that differ only in case or spacing, if any do."""
+    spellings: dict[str, str] = {}
     for code in np.unique(cells.codes[sheet.kept]):
-        spellings.setdefault(folded(cells.distinct[code]), set()).add(cells.distinct[code])
-    if alike := next((texts for texts in spellings.values() if len(texts) > 1), None):
-        sheet.notes.append(
-            f"{name} has levels that differ only in case or spacing, kept apart: {listed(sorted(alike))}"
-        )
-    return cells.texts(sheet.kept)
+        text = cells.distinct[code]
+        if (first := spellings.setdefault(folded(text), text)) != text:
+            return [first, text]
+    return []
 
 
 def _numbers(sheet: Sheet, cells: Cells) -> Floats:

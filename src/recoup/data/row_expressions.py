@@ -15,6 +15,7 @@ from recoup.errors import RecoupError
 from recoup.expressions import MATHS, Expression
 
 _FUNCTIONS = {**MATHS, "present": lambda is_present: is_present}
+_TO_TEXT: dict[str, Callable[[str], str]] = {"text": str, "lower": folded}
 
 
 def words_in(text: str) -> set[str]:
@@ -41,11 +42,11 @@ class RowExpression:
         self._odd_names = {*headers, *(word for word in words_in(text) if folded(word) in known)}
         parsed = Expression(text, self._odd_names)
         self.names = sorted(parsed.names)
+        self.to_text: Callable[[str], str] | None = None
         match parsed.tree:
-            case ast.Call(func=ast.Name(id="text"), args=[ast.Name()]):
-                self.is_copy = self.makes_text = bool(self.names)
-            case tree:
-                self.is_copy, self.makes_text = isinstance(tree, ast.Name) and bool(self.names), False
+            case ast.Call(func=ast.Name(id=function), args=[ast.Name()]):
+                self.to_text = _TO_TEXT.get(function)
+        self.is_copy = bool(self.names) and (isinstance(parsed.tree, ast.Name) or self.to_text is not None)
 
     def __call__(self, column: Callable[[str], Cells], rows: int) -> Outcome:
         expression = Expression(self.text, self._odd_names)

@@ -166,7 +166,8 @@ class Sheet:
     def _derive(self, name: str, derivation: RowExpression) -> None:
         if derivation.is_copy:
             source = self[derivation.names[0]]
-            cells = dataclasses.replace(source.as_text() if derivation.makes_text else source, name=name)
+            copy = source.as_text(derivation.to_text) if derivation.to_text else source
+            cells = dataclasses.replace(copy, name=name)
             outcome = Outcome(np.empty(0), [(source, source.missing)], [])
         else:
             with located(f'--derive "{name} = {derivation.text}"'):
