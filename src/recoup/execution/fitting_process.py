@@ -1,0 +1,108 @@
+"""The process in which simulators and likelihoods run. It can crash or hang without harm to its worker."""
+
+import mmap
+import os
+import pickle
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from numba.core import event
+
+from recoup.errors import RecoupError
+from recoup.execution.batch import SIMULATION, Batch, Position, Result, code_digest, thaw
+from recoup.execution.replicate import failed_record, fit_replicate, simulate_replicate
+from recoup.store.blocks import pack
+from recoup.store.records import Record
+
+_IDLE_SECONDS = 600  # on a cluster that outlives a killed client
+
+
+class _CompilerClock(event.Listener):  # type: ignore[misc]
+    """Time spent compiling or loading code, which is neither a hang nor the cost of a fit."""
+
+    def __init__(self, position: memoryview) -> None:
+        self._position, self.seconds = position, 0.0
+
+    def on_start(self, _: Any) -> None:
+        self._position[Position.COMPILING] += 1
+        if self._position[Position.COMPILING] == 1:
+            self.seconds -= time.perf_counter()
+
+    def on_end(self, _: Any) -> None:
+        self._position[Position.COMPILING] -= 1
+        if self._position[Position.COMPILING] == 0:
+            self.seconds += time.perf_counter()
+
+
+def serve(position_file: str, requests: BinaryIO, replies: BinaryIO) -> None:
+    """Answer each pickled batch with a pickled result or error."""
+    with Path(position_file).open("r+b") as file:
+        position = memoryview(mmap.mmap(file.fileno(), Position.BYTES)).cast("q")
+    clock = _CompilerClock(position)
+    event.register("numba:compiler_lock", clock)
+    batches: queue.SimpleQueue[Batch] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, batches), daemon=True).start()
+    while True:
+        try:
+            batch = batches.get(timeout=_IDLE_SECONDS)
+        except queue.Empty:
+            os._exit(0)
+        try:
+            cell = _cell_of(batch)
+            start = time.perf_counter() - clock.seconds
+            blocks = pack(_records(batch, cell, position))
+            reply: Result | RecoupError = Result(blocks, time.perf_counter() - clock.seconds - start)
+        except RecoupError as error:
+            reply = error
+        position[Position.REPLICATE] = 0
+        pickle.dump(reply, replies)
+        replies.flush()
+
+
+def _listen(requests: BinaryIO, batches: queue.SimpleQueue[Batch]) -> None:
+    try:
+        while True:
+            batches.put(pickle.load(requests))
+    finally:
+        os._exit(0)  # the worker is gone, so stop even in the middle of a fit
+
+
+def _cell_of(batch: Batch) -> Any:
+    if batch.code != code_digest():
+        raise RecoupError(
+            "a worker has another version of recoup, so its results could differ. "
+            "Install the same one everywhere, and restart Python after an upgrade"
+        )
+    try:
+        return thaw(batch.cell)
+    except Exception as error:
+        raise RecoupError(f"a worker cannot load the study's models: {_explained(error)}") from None
+
+
+def _records(batch: Batch, cell: Any, position: memoryview) -> Iterator[tuple[str, int, Record]]:
+    def attempt(replicate: int, step: int, function: Any, *arguments: Any) -> tuple[Any, str | None]:
+        if batch.faults and (replicate, step) in batch.faults:
+            return None, batch.faults[replicate, step]
+        position[Position.REPLICATE], position[Position.STEP] = replicate, step
+        try:
+            return function(cell, *arguments), None
+        except (Exception, SystemExit) as error:
+            return None, _explained(error)
+
+    for replicate, fits in batch.replicates:
+        simulated, unsimulated = attempt(replicate, SIMULATION, simulate_replicate, batch.seed, replicate)
+        for step in fits:
+            name, key = batch.fits[step]
+            if unsimulated is None:
+                record, problem = attempt(replicate, step, fit_replicate, name, simulated)
+            else:
+                record, problem = None, f"in the simulation: {unsimulated}"
+            yield key, replicate, record if problem is None else failed_record(cell, name, simulated, problem)
+
+
+def _explained(error: BaseException) -> str:
+    return str(error) if isinstance(error, RecoupError) else f"{type(error).__name__}: {error}"

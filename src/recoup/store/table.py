@@ -1,0 +1,93 @@
+"""The cube as long tables."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import xarray as xr
+from numpy.typing import NDArray
+
+from recoup.errors import RecoupError, require_known
+from recoup.store.cube import PENDING_STATUS
+from recoup.store.folder import replacing
+from recoup.store.records import HYPOTHESIS_STATISTICS
+
+_STATISTICS = ("truth", "estimate", "median", "sd", "lower", "upper", "rank", "ess")
+
+# What a row is about: its dimensions, the prefix of its variables, and its columns.
+TABLES = {
+    "parameters": (("parameter",), "", (*_STATISTICS, "loglik", "bic")),
+    "derived": (("derived",), "derived_", _STATISTICS),
+    "subjects": (("subject", "subject_parameter"), "subject_", _STATISTICS),
+    "hypotheses": (("hypothesis",), "hypothesis_", HYPOTHESIS_STATISTICS),
+}
+_ROWS_AT_ONCE = 200_000
+_FORMULA = re.compile(r"(?![-+]?[\d.]+(e[-+]?\d+)?\Z)(\s*[-+=@]|[\t\r])")  # but not a signed number
+
+
+def write_table(cube: xr.Dataset, path: Path, what: str = "parameters") -> int:
+    """Write a CSV file, and return its number of rows."""
+    require_known("table", what, TABLES)
+    if not all(dimension in cube.dims for dimension in TABLES[what][0]):
+        raise RecoupError(f"these results have no {what} to export")
+    rows = 0
+    with replacing(path) as draft, draft.open("wb") as file:
+        for table in _tables(cube, what):
+            if not file.tell():
+                file.write(table.slice(0, 0).to_pandas().to_csv(index=False, lineterminator="\n").encode())
+            pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+            rows += len(table)
+    return rows
+
+
+def _tables(cube: xr.Dataset, what: str) -> Iterator[pa.Table]:
+    own, prefix, statistics = TABLES[what]
+    grid = json.loads(cube.attrs["grid"])
+    dimensions = (*grid, "replicate", "fit", *own)
+    present = (cube["status"] != PENDING_STATUS) & _applies(cube, own, prefix, statistics)
+    mask = present.transpose(*dimensions).to_numpy()
+    labels = [*(name for axis in grid for name in _grid_names(cube, axis)), "replicate", "fit", *own]
+    sources = {str(name).replace("subject_parameter", "parameter"): name for name in labels}
+    sources |= {name: prefix + name for name in statistics} | {"status": "status"}
+    arrays = {name: cube[name].to_numpy() for name in sources.values() if name in cube.variables}
+    arrays |= {name: _inert(arrays[name]) for name in labels}
+
+    for start in range(0, max(mask.size, 1), _ROWS_AT_ONCE):
+        flat = start + np.flatnonzero(mask.flat[start : start + _ROWS_AT_ONCE])
+        index = dict(zip(dimensions, np.unravel_index(flat, mask.shape)))
+        yield pa.table(
+            {
+                column: pa.array(arrays[name][tuple(index[d] for d in cube[name].dims)], from_pandas=True)
+                if name in arrays
+                else pa.nulls(len(flat), pa.float64())
+                for column, name in sources.items()
+            }
+        )
+
+
+def _applies(cube: xr.Dataset, own: tuple[str, ...], prefix: str, statistics: tuple[str, ...]) -> Any:
+    """Whether a cell's fit has a label at all, so that a failed replicate gets its row too."""
+    if own == ("parameter",):
+        return cube["fitted"]
+    applies = xr.DataArray(np.zeros([cube.sizes[dimension] for dimension in own], bool), dims=own)
+    for name in statistics:
+        if prefix + name in cube:
+            applies = applies | cube[prefix + name].notnull().any("replicate")
+    return applies
+
+
+def _grid_names(cube: xr.Dataset, dimension: str) -> list[str]:
+    joined = [str(name) for name, c in cube.coords.items() if c.dims == (dimension,) and name != dimension]
+    return sorted(joined, key=lambda name: f"_{dimension}_".find(f"_{name}_")) or [dimension]
+
+
+def _inert(labels: NDArray[Any]) -> NDArray[Any]:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    if labels.dtype.kind not in "UO":
+        return labels
+    return np.array([f"'{label}" if _FORMULA.match(label) else label for label in labels], object)
