@@ -107,7 +107,8 @@ def implement(*functions: Any, when: Callable[..., bool], **options: Any) -> Cal
     """Make the decorated body the compiled form of the functions, for argument types that pass `when`."""
 
     def register(body: Any) -> Any:
-        def choose(*kinds: Any) -> Any:
+        def choose(*positional: Any, **named: Any) -> Any:
+            kinds = (*positional, *named.values())
             return body if len(kinds) == body.__code__.co_argcount and when(*kinds) else None
 
         choose.__wrapped__ = body  # type: ignore[attr-defined]  # Numba reads the signature from here
@@ -188,6 +189,11 @@ def _variable_power(x: Any, y: Any) -> Any:
     if base == 0:
         return chain(power, x, 0.0, y, 0.0)
     return chain(power, x, y.value * power / base, y, power * np.log(base))
+
+
+@implement(operator.pos, when=any_dual)
+def _keep(x: Any) -> Any:
+    return x
 
 
 @implement(operator.neg, when=any_dual)

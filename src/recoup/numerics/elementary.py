@@ -68,7 +68,7 @@ def exp(x: float) -> float:
     twos = shifted - _ROUNDER
     remainder = (x - twos * _LN2_HIGH) - twos * _LN2_LOW
     scale = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
-    value = polynomial(remainder, _EXP_SERIES) * scale
+    value: float = polynomial(remainder, _EXP_SERIES) * scale
     value = 0.0 if x < -707.0 else value
     return math.inf if x > 709.0 else value
 
@@ -86,7 +86,7 @@ def log(x: float) -> float:
     twos = (bits - _SQRT_HALF_BITS) >> 52
     mantissa = np.int64(bits - (twos << 52)).view(np.float64)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    value = np.float64(np.int32(twos)) * math.log(2.0) + ratio * polynomial(ratio * ratio, _ATANH_SERIES)
+    value: float = np.int32(twos) * math.log(2.0) + ratio * polynomial(ratio * ratio, _ATANH_SERIES)
     value = value if x < math.inf else x
     value = -math.inf if x < _SMALLEST_NORMAL else value
     return math.nan if x < 0.0 else float(value)
