@@ -113,11 +113,14 @@ def simulate_exponential(rng: np.random.Generator, design: Any, w: float) -> Flo
 def simulate_berm(
     rng: np.random.Generator, design: Any, p: float, w: float, b: float, delta: float
 ) -> Floats:
-    irt, choices = uniforms(rng, design.trials), uniforms(rng, design.trials)
+    irt = uniforms(rng, design.trials)
     fixed_count = np.rint(design.trials * p)
     for trial in range(design.trials):
-        within_bout = trial < fixed_count if design.fixed_counts else choices[trial] < p
-        irt[trial] = delta - log(irt[trial]) * (1 / w if within_bout else 1 / b)
+        draw, within_bout = irt[trial], trial < fixed_count
+        if not design.fixed_counts:  # given the component, the rescaled draw is uniform again
+            within_bout = draw < p
+            draw = draw / p if within_bout else (1 - draw) / (1 - p)
+        irt[trial] = delta - log(draw) * (1 / w if within_bout else 1 / b)
     return read_clock(rng, irt, design.tick)
 
 
@@ -146,8 +149,8 @@ def splits(waits: Floats) -> list[dict[str, float]]:
         if 0 < k < n and sums[k - 1] > 1e-9 * sums[-1]:  # ties at 0 would start on the spike
             b = float((n - k) / (sums[-1] - sums[k - 1]))
             starts.append({"p": k / n, "w": max(float(k / sums[k - 1]), 2 * b), "b": b})
-    mean = float(sums[-1] / n or 1.0)
-    return starts or [{"p": 0.5, "w": 2 / mean, "b": 0.5 / mean}]
+    rate = 1 / float(sums[-1] / n or 1.0)
+    return [*starts, {"p": 0.3, "w": 1.3 * rate, "b": 0.9 * rate}]  # for data that are nearly one exponential
 
 
 def starts_biexponential(data: Any) -> list[dict[str, float]]:
@@ -163,8 +166,8 @@ def starts_berm(data: Any) -> list[dict[str, float]]:
 
 def steps_between(irt: Floats) -> Floats:
     """The gaps between distinct IRTs. Those that differ only by rounding error are ties."""
-    gaps = np.diff(np.sort(irt))
-    return gaps[gaps > 1e-7 * irt.mean()]
+    gaps: Floats = np.diff(np.sort(irt))
+    return gaps[gaps > 1e-7 * float(irt.mean())]
 
 
 def spike_or_cluster(data: Any, values: Mapping[str, float]) -> str | None:

@@ -74,7 +74,7 @@ def _generate(source: str, fields: Sequence[str], **functions: Any) -> dict[str,
     return scope
 
 
-def _compile(function: Any) -> Any:
+def compile_generated(function: Any) -> Any:
     function.__qualname__ += f"_{code_digest(function)}"  # cached code is linked by name
     return compiled(function)
 
@@ -100,14 +100,14 @@ class Kernel:
         )
         log_likelihood = with_helpers(model.log_likelihood, check_bounds=model.check_bounds)
         scope = _generate(source, [name for name, *_ in layout], log_likelihood=log_likelihood)
-        self.values = _compile(scope["values"])
+        self.values = compile_generated(scope["values"])
         self.values_address = address_of(self.values, _VALUES_SIGNATURE)
-        self.gradients = _compile(scope["gradients"])
+        self.gradients = compile_generated(scope["gradients"])
         self.uses_differences = False
         try:
             self.gradients_address = address_of(self.gradients, _GRADIENTS_SIGNATURE)
         except NumbaError:  # as when state is kept in a float array, which cannot hold duals
-            self.gradients = _compile(scope["differences"])
+            self.gradients = compile_generated(scope["differences"])
             self.gradients_address = address_of(self.gradients, _GRADIENTS_SIGNATURE)
             self.uses_differences = True
 
@@ -169,7 +169,7 @@ def _simulator(model: Model) -> Any:
         parameters=", ".join(f"parameter_{index}" for index in range(len(model.parameters))),
     )
     simulate = with_helpers(model.simulate, check_bounds=model.check_bounds)
-    return _compile(_generate(source, list(model.all_settings), simulate=simulate)["simulator"])
+    return compile_generated(_generate(source, list(model.all_settings), simulate=simulate)["simulator"])
 
 
 def spread_settings(model: Model, settings: Data, rows: int) -> dict[str, Any]:

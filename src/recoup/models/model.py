@@ -177,7 +177,7 @@ class Model:
         for name, value in values.items():
             parameter = self.parameter(name)
             parameter.check(value)
-            if parameter.below in values and value >= values[parameter.below]:
+            if parameter.below and parameter.below in values and value >= values[parameter.below]:
                 other = f"{parameter.below} ({values[parameter.below]:g})"
                 raise RecoupError(f"{name} ({value:g}) must be below {other}")
 

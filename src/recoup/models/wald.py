@@ -31,35 +31,66 @@ from recoup.numerics import erfcx, exp, expm1, log, log_ndtr, logaddexp, sin_pi,
 
 MAX_ERROR_RATE = 0.2
 
+_STEPS = np.arange(-208, 208) / 64
+_NODES = 1 / (1 + np.exp(-np.pi * np.sinh(_STEPS)))
+_WEIGHTS = np.pi / 64 * np.cosh(_STEPS) * _NODES * (1 - _NODES)
+
+
+def log_scaled_density(t: float, v: float, b: float) -> float:
+    """The log of the density times t^1.5."""
+    miss = b - v * t
+    return log(b) - 0.5 * math.log(2 * math.pi) - miss * miss * (0.5 / t)
+
 
 def log_density(t: float, v: float, b: float) -> float:
-    miss = b - v * t
-    return log(b) - 0.5 * math.log(2 * math.pi) - 1.5 * log(t) - 0.5 * miss * miss / t
+    return log_scaled_density(t, v, b) - 1.5 * log(t)
 
 
 def log_cdf(t: float, v: float, b: float) -> float:
     return logaddexp(log_ndtr((v * t - b) / sqrt(t)), 2 * v * b + log_ndtr(-(v * t + b) / sqrt(t)))
 
 
-def log_survivor(t: float, v: float, b: float) -> float:
-    """Phi(x) - exp(2 v b) Phi(-y), in terms of scaled tails, which neither overflow nor round to 0."""
-    t = max(t, 1e-100)  # nothing finishes before it has begun
-    scale = 1 / sqrt(2 * t)
+def survivor(t: float, v: float, b: float) -> tuple[float, float]:
+    """Phi(x) - exp(2 v b) Phi(-y) as a factor and an exponent, which neither overflow nor round to 0."""
+    scale = sqrt(0.5 / t)
     x, y = (b - v * t) * scale, (b + v * t) * scale  # both over the root of 2, as erfcx takes them
     tail_x, tail_y = erfcx(abs(x)), erfcx(abs(y))
     tails = 0.5 * ((tail_x if x < 0 else -tail_x) + (tail_y if y < 0 else -tail_y))
     never = -expm1(2 * v * b)
     early = (never if y < 0 else 1.0) + exp(-x * x) * tails
-    return log(tails if x < 0 else early) - (x * x if x < 0 else 0.0)
+    return tails if x < 0 else early, -x * x if x < 0 else 0.0
+
+
+def log_survivor(t: float, v: float, b: float) -> float:
+    factor, exponent = survivor(max(t, 1e-100), v, b)  # nothing finishes before it has begun
+    return log(factor) + exponent
 
 
 def race_log_density(t: float, v: float, a: float, w: float) -> float:
-    """The lower racer finishes at t, and the upper one has not."""
-    return log_density(t, -v, a * w) + log_survivor(t, v, a * (1 - w))
+    """The lower racer finishes at t, and the upper one has not. One logarithm serves both."""
+    factor, exponent = survivor(t, v, a * (1 - w))
+    power = math.sqrt(8) * (0.5 / t) * sqrt(0.5 / t)  # t^-1.5, from the root that `survivor` takes
+    return log_scaled_density(t, -v, a * w) + log(max(factor, 0.0) * power) + exponent
 
 
 def race_log_survivor(t: float, v: float, a: float, w: float) -> float:
     return log_survivor(t, -v, a * w) + log_survivor(t, v, a * (1 - w))
+
+
+def mode(v: float, b: float) -> float:
+    return 2 * b * b / (3 + sqrt(9 + 4 * (v * b) ** 2))
+
+
+def race_cdf(t: float, v: float, a: float, w: float) -> float:
+    """It has no closed form. The tanh-sinh rule runs over log time, in pieces that meet at the two modes."""
+    peaks = mode(v, a * w), mode(v, a * (1 - w))
+    first, second = log(min(t, min(peaks))), log(min(t, max(peaks)))
+    total = 0.0
+    for start, stop in ((first - 7, first), (first, second), (second, log(t))):
+        for node in range(len(_NODES) if stop > start else 0):
+            log_t = start + (stop - start) * _NODES[node]
+            total += (stop - start) * _WEIGHTS[node] * exp(log_t + race_log_density(exp(log_t), v, a, w))
+    return total
 
 
 # Likelihoods
@@ -149,7 +180,8 @@ def too_many_errors(data: Any) -> str | None:
     )
 
 
-_UPPER_BARRIER = {"drift": "drift", "bound": "bound * (1 - zr)", "ndt": "ndt", "s": "s"}
+# A drift away from the correct barrier has no counterpart here; the logarithm leaves it undefined.
+_UPPER_BARRIER = {"drift": "drift + 0 * log(drift)", "bound": "bound * (1 - zr)", "ndt": "ndt", "s": "s"}
 
 cswald_simple = Model(
     "cswald_simple",
