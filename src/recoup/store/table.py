@@ -51,7 +51,7 @@ def _tables(cube: xr.Dataset, what: str) -> Iterator[pa.Table]:
     dimensions = (*grid, "replicate", "fit", *own)
     present = (cube["status"] != PENDING_STATUS) & _applies(cube, own, prefix, statistics)
     mask = present.transpose(*dimensions).to_numpy()
-    labels = [*(name for axis in grid for name in _grid_names(cube, axis)), "replicate", "fit", *own]
+    labels = [*(name for axis in grid for name in grid_names(cube, axis)), "replicate", "fit", *own]
     sources = {str(name).replace("subject_parameter", "parameter"): name for name in labels}
     sources |= {name: prefix + name for name in statistics} | {"status": "status"}
     arrays = {name: cube[name].to_numpy() for name in sources.values() if name in cube.variables}
@@ -81,13 +81,17 @@ def _applies(cube: xr.Dataset, own: tuple[str, ...], prefix: str, statistics: tu
     return applies
 
 
-def _grid_names(cube: xr.Dataset, dimension: str) -> list[str]:
+def grid_names(cube: xr.Dataset, dimension: str) -> list[str]:
     joined = [str(name) for name, c in cube.coords.items() if c.dims == (dimension,) and name != dimension]
     return sorted(joined, key=lambda name: f"_{dimension}_".find(f"_{name}_")) or [dimension]
 
 
-def _inert(labels: NDArray[Any]) -> NDArray[Any]:
+def inert(value: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def _inert(labels: NDArray[Any]) -> NDArray[Any]:
     if labels.dtype.kind not in "UO":
         return labels
-    return np.array([f"'{label}" if _FORMULA.match(label) else label for label in labels], object)
+    return np.array([inert(label) for label in labels], object)
