@@ -14,7 +14,7 @@ from recoup.study.grid import Axis, Value, read_axes, show, split_names
 PARAMETER_MEASURES = (
     *("mean", "median", "bias", "relative_bias", "empirical_se", "rmse", "mean_sd", "sd_ratio", "coverage"),
     *("interval_width", "mean_lower", "mean_upper", "truth_sd", "correlation", "rank_correlation", "slope"),
-    *("contraction", "sampler_noise"),
+    *("reliability", "contraction", "sampler_noise"),
 )
 HYPOTHESIS_MEASURES = ("power",)
 CRITERIA = ("bic", "aic", "elpd_loo")
@@ -103,9 +103,10 @@ class VerdictRules(_Section):
     min_correlation: Share = 0.7
     """Of truth and estimate, where the truths are sampled."""
     max_relative_error: float = Field(default=0.5, gt=0)
-    """RMSE over the size of a fixed truth, where there is no prior to contract from."""
+    """Empirical SE over the size of a fixed truth, where there is no prior to contract from."""
+    min_coverage: Share = 0.85
     max_sampler_noise: Share = 0.5
-    min_replicates: int = Field(default=10, ge=2)
+    min_replicates: int = Field(default=20, ge=2)
 
 
 class Published(_Section):
@@ -241,4 +242,9 @@ class Outputs(BaseModel):
                         raise RecoupError(
                             "names a file, so use up to 60 letters, digits, _ or -; see `title`"
                         )
+                    taken = [other.lower() for other in outputs] + ["recovery", "solution"] * (
+                        section == "tables"
+                    )
+                    if taken.count(name.lower()) > 1:
+                        raise RecoupError("another file has this name; choose a different one")
                     output.check(known)

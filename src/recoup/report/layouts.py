@@ -1,0 +1,109 @@
+"""Tables laid out for reading: rounded to their Monte Carlo errors, with Greek names."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from recoup.analysis.cube import grid_columns
+from recoup.analysis.published import AGREEMENT
+from recoup.report.labels import greek, heading, number
+from recoup.study.grid import show
+
+COUNTS = ("planned", "pending", "failed", "flagged", "used")
+_NAMES = ("parameter", "quantity", "first", "second")
+
+
+def readable(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """The grid, the fit, those of `columns` that hold anything, and the counts, as text."""
+    shown = {greek(name): [show(value) for value in table[name].tolist()] for name in grid_columns(table)}
+    for name in ("fit", *columns, *COUNTS):
+        if name in table and table[name].notna().any() and (name != "pending" or table[name].any()):
+            shown[heading(name)] = _text(table, name)
+    return pd.DataFrame(shown)
+
+
+def _text(table: pd.DataFrame, name: str) -> list[str]:
+    values = table[name].tolist()
+    if name == "parameter" and "level" in table:
+        return [quantity_label(*pair) for pair in zip(values, table["level"])]
+    if name in _NAMES:
+        return [greek(value) for value in values]
+    if table[name].dtype.kind == "b":
+        return ["yes" if value else "no" for value in values]
+    if table[name].dtype.kind != "f":
+        return [str(value) for value in values]
+    if f"{name}_lower" in table and f"{name}_mcse" in table:
+        bounds = zip(values, table[f"{name}_lower"], table[f"{name}_upper"])
+        return ["" if np.isnan(row[0]) else "{:.3f} [{:.2f}, {:.2f}]".format(*row) for row in bounds]
+    return [number(*pair) for pair in zip(values, table.get(f"{name}_mcse", [np.nan] * len(values)))]
+
+
+def quantity_label(name: str, level: str) -> str:
+    return greek(name) + {"subject": " of subjects", "derived": " (derived)"}.get(level, "")
+
+
+def as_in_a_paper(table: pd.DataFrame, decimals: int | None) -> pd.DataFrame:
+    """A declared table with one column per cell, or per fit for a confusion matrix."""
+    grid = grid_columns(table)
+    varying = [name for name in grid if table[name].nunique() > 1]
+    cells = [
+        ", ".join(map(show, row)) or "value" for row in table[varying].astype(object).to_numpy().tolist()
+    ]
+    corner, fits = ", ".join(map(greek, varying)), table["fit"].tolist()
+    if "criterion" in table:
+        entries, columns, fits = cells, fits, ["chosen"] * len(table)
+    elif "first" in table:
+        entries, columns = (
+            [f"{greek(a)} vs {greek(b)}" for a, b in zip(table["first"], table["second"])],
+            cells,
+        )
+    else:
+        entries, columns = _text(table, "parameter" if "parameter" in table else "hypothesis"), cells
+
+    lines: dict[str, dict[str, dict[str, str]]] = {}
+    counts: dict[str, dict[str, str]] = {}
+    for entry, column, fit, row in zip(entries, columns, fits, table.to_dict("records")):
+        found = {}
+        if np.isfinite(truth := row.get("truth", np.nan)) and row["measure"] in ("mean", "median"):
+            found["truth"] = number(truth)
+        if np.isfinite(published := row.get("published", np.nan)):
+            found["published"] = f"{published:g}" if decimals is None else f"{published:.{max(decimals, 0)}f}"
+        found[f"{fit} "] = number(row["value"], row["mcse"])  # the space keeps a fit named "truth" apart
+        if "published" in found:
+            mark = " *" if abs(row["z"]) > AGREEMENT else ""
+            found[f"{fit} − published"] = number(row["difference"], row["difference_mcse"]) + mark
+        for line, text in found.items():
+            lines.setdefault(entry, {}).setdefault(line, {})[column] = text
+        trouble = [f"{row[name]} {name}" for name in ("failed", "flagged", "pending") if row[name]]
+        used = f"{row['used']} of {row['planned']}" + (f" ({', '.join(trouble)})" if trouble else "")
+        counts.setdefault(entry if "criterion" in table else fit, {})[column] = used
+    header = list(dict.fromkeys(columns))
+    body = [
+        [entry if position == 0 else "", line.strip(), *(texts.get(column, "") for column in header)]
+        for entry, own in (*lines.items(), ("replicates used", counts))
+        for position, (line, texts) in enumerate(own.items())
+    ]
+    return pd.DataFrame(
+        body, columns=[corner, "", *header] if "criterion" in table else ["", corner, *header]
+    )
+
+
+def agreement(table: pd.DataFrame) -> list[str]:
+    """For each fit, how many published values it reproduces."""
+    if "published" not in table:
+        return []
+    sentences = []
+    compared = table[table["published"].notna()]
+    for fit, rows in compared.groupby("criterion" if "criterion" in table else "fit", sort=False):
+        size = rows["z"].abs().dropna()
+        parts = []
+        if len(size):
+            parts.append(
+                f"{(size <= AGREEMENT).sum()} of {len(size)} values lie within {AGREEMENT} standard errors "
+                f"of the published ones (largest distance {size.max():.1f})"
+            )
+        if len(size) < len(rows):
+            parts.append(f"{len(rows) - len(size)} values have too few replicates for a standard error")
+        sentences.append(f"{fit}: {'; '.join(parts)}.")
+    return sentences

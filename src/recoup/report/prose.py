@@ -1,0 +1,115 @@
+"""What a report says in sentences: how many fits there are, and a methods paragraph."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import xarray as xr
+
+from recoup.analysis.cube import attribute, cells, grid_axes, labels
+from recoup.analysis.tables import fit_counts
+from recoup.report.labels import greek
+from recoup.report.layouts import COUNTS
+from recoup.study.grid import show
+
+_METHODS = {
+    "auto": "by posterior sampling, repeated with more effort where it failed its checks",
+    "nuts": "with the No-U-Turn sampler",
+    "slice": "with a coordinate-wise slice sampler",
+    "mle": "by maximum likelihood",
+    "map": "by maximising the posterior density",
+    "pymc": "with the No-U-Turn sampler in PyMC",
+}
+
+
+def count_sentence(cube: xr.Dataset) -> str:
+    planned, pending, failed, flagged, used = fit_counts(cube)[list(COUNTS)].sum().tolist()
+    sentence = f"{used:,} of {planned:,} planned fits are used; {failed:,} failed"
+    sentence += f"; {flagged:,} of those used are flagged by a check." if flagged else "."
+    return f"Partial results: {pending:,} fits have not run yet. {sentence}" if pending else sentence
+
+
+def methods(cube: xr.Dataset) -> str:
+    study, fits, axes = attribute(cube, "study", {}), attribute(cube, "fits", {}), grid_axes(cube)
+    replicates, count = len(labels(cube, "replicate")), len(cells(axes))
+    sentences = [
+        f"We simulated {replicates:,} data sets" + f" in each of {count:,} conditions" * (count > 1) + "."
+    ]
+    generate = study.get("generate", {})
+    named = {
+        name: generate[name] for name in labels(cube, "generator") if isinstance(generate.get(name), dict)
+    }
+    shared = {key: value for key, value in generate.items() if key not in named}
+    for name, own in named.items():
+        sentences.append(f"Generator {name} was {_generator(_inherit(shared, own))}.")
+    if shared and not named:
+        sentences.append(f"They came from {_generator(shared)}.")
+    varied = [
+        f"{_listed(axis.names)} ({'; '.join(show(label) for label in axis.labels)})"
+        for axis in axes
+        if axis.dimension != "generator"
+    ]
+    if varied:
+        sentences.append(f"We {'crossed' if len(varied) > 1 else 'varied'} {' with '.join(varied)}.")
+    for name, described in fits.items():
+        if name in labels(cube, "fit"):
+            sentences.append(_fit(name if len(fits) > 1 else "", described.get("fit", {})))
+    if len(fits) > 1:
+        sentences.append(
+            "All fits used the same data sets." + " Settings are those of the first condition." * (count > 1)
+        )
+    sentences.append(count_sentence(cube))
+    sentences.append(
+        "Estimates are posterior means (maxima for an optimiser) with 95% intervals. Measures of recovery "
+        "follow Morris, White and Crowther (2019), and each is given with its Monte Carlo standard error."
+    )
+    version = attribute(cube, "versions", {}).get("recoup", "")
+    sentences.append(
+        f"The study ran in {f'recoup {version}'.strip()} with seed {cube.attrs.get('seed', 'unknown')}."
+    )
+    return " ".join(sentences)
+
+
+def _inherit(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    merged = {**shared, **own}
+    for key in shared.keys() & own.keys():
+        if isinstance(shared[key], dict) and isinstance(own[key], dict):
+            merged[key] = shared[key] | own[key]
+    return merged
+
+
+def _generator(table: Mapping[str, Any]) -> str:
+    parts = [f"the {table.get('model')} model"]
+    for key, value in table.items():
+        if key == "truth":
+            drawn = value == "prior"
+            parts.append("true values drawn from the priors" if drawn else f"true values {_listed(value)}")
+        elif key != "model" and value:
+            parts.append(f"{key} {_listed(value)}")
+    return parts[0] + (f", with {'; '.join(parts[1:])}" if parts[1:] else "")
+
+
+def _fit(name: str, fit: Mapping[str, Any]) -> str:
+    method = _METHODS.get(fit.get("method", ""), f"by the method {fit.get('method')}")
+    details = [_listed(fit["settings"])] if fit.get("settings") else []
+    for key, relation in (("formula", "="), ("priors", "~"), ("fixed", "=")):
+        if fit.get(key) and not (key == "priors" and fit.get("method") == "mle"):
+            details.append(f"{key} {_listed(fit[key], relation)}")
+    opening = f"In the fit {name}, the" if name else "The"
+    return (
+        f"{opening} {fit.get('model')} model was fitted {method}"
+        + f" ({'; '.join(details)})" * bool(details)
+        + "."
+    )
+
+
+def _listed(value: Any, relation: str = "=") -> str:
+    if isinstance(value, Mapping):
+        parts = {
+            greek(key): f"({_listed(v)})" if isinstance(v, Mapping | list) else _listed(v)
+            for key, v in value.items()
+            if v is not None
+        }
+        return ", ".join(f"{key} {relation} {text}" for key, text in parts.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_listed, value))
+    return greek(show(value)) if isinstance(value, bool | int | float | str) else str(value)
