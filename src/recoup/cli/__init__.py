@@ -27,6 +27,7 @@ COMMANDS = (
     results.report,
     results.export,
     results.merge,
+    run.cluster_file,
 )
 for _command in COMMANDS:
     app.command()(_command)

@@ -90,11 +90,11 @@ def export(
     ] = "parameters",
 ) -> None:
     """Write one row per cell, replicate, fit and parameter."""
-    from recoup.workflows.export import export
+    from recoup.workflows.export import csv_path, export
     from recoup.workflows.report import load
 
-    cube = load(folder)
-    say(f"Wrote {export(cube, file, table):,} rows to {file}")
+    path, cube = csv_path(file), load(folder)
+    say(f"Wrote {export(cube, path, table):,} rows to {path}")
     _warn_if_partial(cube)
 
 

@@ -37,7 +37,9 @@ class Backlog:
         self._unsent = {cell: np.flatnonzero(table.any(axis=1)) for cell, table in self._needed.items()}
         self._queue = sorted((int(rows[0]), cell) for cell, rows in self._unsent.items())
         self._returned: list[Portion] = []
-        self._unfinished, self._timed, self._cost = np.zeros((3, max(needed, default=0) + 1))
+        self._unfinished, self._timed, self._timed_warm, self._cost = np.zeros(
+            (4, max(needed, default=0) + 1)
+        )
         for cell, rows in self._unsent.items():
             self._unfinished[cell] = len(rows)
         self.cells = frozenset(self._needed)
@@ -70,11 +72,12 @@ class Backlog:
     def put_back(self, portion: Portion) -> None:
         self._returned.append(portion)
 
-    def finish(self, portion: Portion, seconds: float) -> None:
+    def finish(self, portion: Portion, seconds: float, *, cold: bool) -> None:
         cell, count = portion.cell, len(portion.replicates)
-        # Older timings fade fast, and the first not at all: it may include a process's imports.
-        weight = 0 if self._timed[cell] == 1 else min(self._timed[cell], 4 * count)
-        self._cost[cell] = max((weight * self._cost[cell] + seconds) / (weight + count), 1e-6)
+        weight = min(self._timed_warm[cell], 8 * count)  # older timings fade
+        if not (cold and weight):  # a cold timing stands only until there is a better one
+            self._cost[cell] = max((weight * self._cost[cell] + seconds) / (weight + count), 1e-6)
+        self._timed_warm[cell] += 0 if cold else count
         self._timed[cell] += count
         self._unfinished[cell] -= count
 

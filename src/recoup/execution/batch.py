@@ -46,6 +46,8 @@ class Result(NamedTuple):
     blocks: list[Block]
     seconds: float
     """Without the time spent compiling."""
+    cold: bool
+    """Whether it was a process's first batch, whose time includes imports."""
 
 
 class Position:

@@ -37,9 +37,10 @@ def dispatch(
                 continue
             portion = running.pop(future)
             if (loss := _loss(future)) is None:
-                backlog.finish(portion, future.result().seconds)
+                result = future.result()
+                backlog.finish(portion, result.seconds, cold=result.cold)
                 pool.finished += 1
-                yield portion, future.result()
+                yield portion, result
                 continue
             losses[portion] = losses.get(portion, 0) + 1
             if losses[portion] == _MOST_LOSSES:

@@ -1,5 +1,6 @@
 """The process in which simulators and likelihoods run. It can crash or hang without harm to its worker."""
 
+import itertools
 import mmap
 import os
 import pickle
@@ -46,7 +47,7 @@ def serve(position_file: str, requests: BinaryIO, replies: BinaryIO) -> None:
     event.register("numba:compiler_lock", clock)
     batches: queue.SimpleQueue[Batch] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, batches), daemon=True).start()
-    while True:
+    for served in itertools.count():
         try:
             batch = batches.get(timeout=_IDLE_SECONDS)
         except queue.Empty:
@@ -55,7 +56,8 @@ def serve(position_file: str, requests: BinaryIO, replies: BinaryIO) -> None:
             cell = _cell_of(batch)
             start = time.perf_counter() - clock.seconds
             blocks = pack(_records(batch, cell, position))
-            reply: Result | RecoupError = Result(blocks, time.perf_counter() - clock.seconds - start)
+            seconds = time.perf_counter() - clock.seconds - start
+            reply: Result | RecoupError = Result(blocks, seconds, cold=not served)
         except RecoupError as error:
             reply = error
         position[Position.REPLICATE] = 0

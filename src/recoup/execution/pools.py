@@ -4,7 +4,7 @@ import contextlib
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -72,16 +72,16 @@ class _OneWorker:
 
 
 class DaskPool:
-    def __init__(self, client: "Client", task: Callable[[Batch], Result] = supervisor.run_batch) -> None:
+    def __init__(self, client: "Client") -> None:
         self.workers, self.finished, self.note = 0, 0, ""
-        self._client, self._task = client, task
+        self._client = client
         self._executor = client.get_executor(pure=False)
         self._submitted = 0
         self._counted_at = -float("inf")
 
     def submit(self, batch: Batch) -> Future[Result]:
         self._submitted += 1
-        future: Future[Result] = self._executor.submit(self._task, batch, priority=-self._submitted)
+        future: Future[Result] = self._executor.submit(supervisor.run_batch, batch, priority=-self._submitted)
         return future
 
     def tend(self) -> None:

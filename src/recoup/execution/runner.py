@@ -163,7 +163,7 @@ class Runner:
         with ProgressDisplay(self._console, total, done) as display, contextlib.closing(results):
             for arrival in results:
                 if arrival:
-                    portion, (blocks, _) = arrival
+                    portion, (blocks, *_) = arrival
                     self.results.add(blocks)
                     done += portion.fits
                     failed += sum(int(block.failed.sum()) for block in blocks)

@@ -166,7 +166,7 @@ def stop_processes(run: str) -> None:
 
 def run_batch(batch: Batch) -> Result:
     crew = _crews.setdefault(batch.run, _Crew())
-    blocks, seconds = [], 0.0
+    results: list[Result] = []
     faults: dict[tuple[int, int], str] = {}
     deaths: Counter[tuple[int, int]] = Counter()
     pieces = [batch.replicates]
@@ -174,8 +174,7 @@ def run_batch(batch: Batch) -> Result:
         piece = pieces.pop()
         reply = crew.run(replace(batch, replicates=piece, faults=faults))
         if isinstance(reply, Result):
-            blocks += reply.blocks
-            seconds += reply.seconds
+            results.append(reply)
         elif reply.replicate == 0:
             # An idle process may have left in the meantime, and so may the next one.
             deaths[0, 0] += not crew.idle
@@ -190,4 +189,5 @@ def run_batch(batch: Batch) -> Result:
                 faults[where] = reply.cause
             at = [replicate for replicate, _ in piece].index(reply.replicate)
             pieces += filter(None, (piece[at + 1 :], piece[:at], piece[at : at + 1]))
-    return Result(blocks, seconds)
+    blocks = [block for result in results for block in result.blocks]
+    return Result(blocks, sum(result.seconds for result in results), any(result.cold for result in results))

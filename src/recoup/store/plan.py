@@ -75,7 +75,7 @@ class Plan:
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         content = dict(json.loads(text))
-        if (found := content.pop("format")) != FORMAT:
+        if (found := int(content.pop("format"))) != FORMAT:
             raise RecoupError(
                 f"these results have format {found}, and this recoup reads format {FORMAT}. "
                 "Use the version that wrote them, or another folder"

@@ -17,7 +17,7 @@ _LARGEST_PART_BYTES = 32 * 2**20
 class Results:
     def __init__(self, out: str | os.PathLike[str] | None) -> None:
         self.folder = None if out is None else Folder(out)
-        self.plan = self.folder and self.folder.recorded_plan()
+        self.plan = self.folder.recorded_plan() if self.folder else None
         self.inventory = Inventory()
         self._unsaved: list[Block] = []
         self._unsaved_bytes = 0

@@ -17,7 +17,11 @@ def export(
 
     `table` is "parameters", "derived", "subjects" or "hypotheses".
     """
-    path = Path(file).expanduser()
-    if path.suffix.lower() != ".csv":  # a slip must not replace a study file or a cube
-        raise RecoupError(f"the export is a CSV file, so its name must end in .csv, unlike '{file}'")
+    path = csv_path(file)
     return write_table(results if isinstance(results, xr.Dataset) else load(results), path, table)
+
+
+def csv_path(file: str | os.PathLike[str]) -> Path:
+    if Path(file).suffix.lower() != ".csv":  # a slip must not replace a study file or a cube
+        raise RecoupError(f"the export is a CSV file, so its name must end in .csv, unlike '{file}'")
+    return Path(file).expanduser()
