@@ -41,7 +41,7 @@ def normal_cube(
     def posterior(truths, prefix, *dimensions):
         trials = cube.coords.get("trials", 25)
         observed = truths + noise(*dimensions) / trials**0.5
-        sd = (trials + setting("prior_sd", np.inf) ** -2) ** -0.5
+        sd = (trials + setting("prior_sd", np.inf) ** -2.0) ** -0.5
         estimate = observed * trials * sd**2 + setting("shift", 0)
         found = {"truth": truths, "estimate": estimate, "median": estimate, "sd": sd, "ess": 1000.0}
         found |= {

@@ -1,3 +1,7 @@
+import re
+import tomllib
+from pathlib import Path
+
 import pytest
 
 from recoup.errors import RecoupError
@@ -57,3 +61,30 @@ def test_each_kind_of_published_table_is_accepted():
 def test_mistakes_are_located(declared, message):
     with pytest.raises(RecoupError, match=message):
         check(**declared)
+
+
+@pytest.mark.parametrize("names", [["Recovery"], ["one", "ONE"]])
+def test_a_table_cannot_take_the_name_of_another_file(names):
+    with pytest.raises(RecoupError, match="another file has this name"):
+        check(tables={name: {"kind": "estimates"} for name in names})
+
+
+def test_the_examples_in_the_manual_are_valid():
+    pages = [
+        (Path(__file__).parents[2] / "docs" / name).read_text("utf-8")
+        for name in ("reports.md", "measures.md")
+    ]
+    outputs = Outputs(**tomllib.loads("".join(re.findall(r"```toml(.*?)```", "".join(pages), re.DOTALL))))
+    grids = {
+        "table_1": {"trials": [90, 300], "alpha, mu": [[5, mu] for mu in range(6)]},
+        "table_2": {"trials": [300], "subjects": [18, 50, 200, 500]},
+        "choices": {"trials": [200], "generator": ["exponential", "biexponential"]},
+    }
+    assert set(outputs.tables) == set(grids)
+    for name, grid in grids.items():
+        Outputs(tables={name: outputs.tables[name]}).check(
+            grid=grid,
+            fits=["as_published", "converged", "exponential", "biexponential"],
+            parameters=["gamma", "beta", "alpha", "mu", "alpha_Intercept", "sd(alpha_Intercept)"],
+            hypotheses=[],
+        )

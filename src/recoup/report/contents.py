@@ -16,7 +16,7 @@ from recoup.analysis.published import AGREEMENT
 from recoup.analysis.tables import PAIRED_MEASURES
 from recoup.analysis.verdicts import declared_outputs, describe_rules
 from recoup.errors import RecoupError
-from recoup.report.labels import cell_label, heading
+from recoup.report.labels import cell_label, greek, heading
 from recoup.report.layouts import agreement, as_in_a_paper, readable
 from recoup.study.outputs import CRITERIA, TableSpec
 
@@ -24,6 +24,7 @@ RECOVERY_COLUMNS = (
     *("parameter", "truth", "bias", "rmse", "coverage", "sd_ratio", "truth_sd", "correlation", "slope"),
     *("contraction", "sampler_noise"),
 )
+MOST_ROWS = 1000
 _ERRORS = "± is one Monte Carlo standard error; brackets hold a 95% Wilson interval."
 
 
@@ -91,16 +92,20 @@ class Contents:
         if len(numbers):
             name = _free(name, self.declared.tables)
             title, _, remark = caption.partition(". ")
-            yield Table(name, title.rstrip("."), remark, numbers, readable(numbers, columns), folded)
+            if len(numbers) > MOST_ROWS:
+                remark += f" Shows the first {MOST_ROWS:,} of {len(numbers):,} rows; {name}.csv has all."
+            yield Table(
+                name, title.rstrip("."), remark, numbers, readable(numbers[:MOST_ROWS], columns), folded
+            )
 
     def _figures(self, kind: str, applies: bool, **defaults: Any) -> Items:
-        """The declared figures of a kind, or else the usual one if it applies."""
+        """The declared figures of a kind, and the usual one unless they already show the whole cube."""
         wanted = {
             name: spec.model_dump(exclude_defaults=True, exclude={"kind"})
             for name, spec in self.declared.figures.items()
             if spec.kind == kind
         }
-        if applies and not wanted:
+        if applies and all(keys.keys() & {"fit", "where"} for keys in wanted.values()):
             wanted[_free(kind, self.declared.figures)] = defaults
         for name, keywords in wanted.items():
             from recoup.report.figures import FIGURES
@@ -226,7 +231,22 @@ class Contents:
                 yield f"Table {name} is not made: {error}"
                 continue
             text = as_in_a_paper(table, spec.published.decimals if spec.published else None)
-            yield Table(name, spec.title or name, _declared_caption(self.cube, spec, table), table, text)
+            caption = _declared_caption(self.cube, spec, table)
+            if spec.kind == "correlations":
+                caption += self._noise_remark(spec)
+            yield Table(name, spec.title or name, caption, table, text)
+
+    def _noise_remark(self, spec: TableSpec) -> str:
+        noise = analysis.measure(analysis.select(self.cube, spec.fit, spec.where), "sampler_noise")
+        largest = (
+            noise[noise["level"] == "parameter"].groupby(["fit", "parameter"], sort=False)["value"].max()
+        )
+        noisy = largest[largest > self.declared.verdicts.max_sampler_noise]
+        listed = ", ".join(f"{share:.0%} for {greek(name)} in {fit}" for (fit, name), share in noisy.items())
+        remark = (
+            f" Sampler noise makes up much of the variance (up to {listed}); there the correlations describe"
+        )
+        return f"{remark} the sampler and not the model." if listed else ""
 
 
 def _declared_caption(cube: xr.Dataset, spec: TableSpec, table: pd.DataFrame) -> str:
@@ -241,7 +261,7 @@ def _declared_caption(cube: xr.Dataset, spec: TableSpec, table: pd.DataFrame) ->
     )
     caption = f"{what}{f' at {shared}' if shared else ''}, ± one Monte Carlo standard error."
     if source := spec.published:
-        origin = ", ".join(filter(None, [source.source, f"{source.replicates:,} replicate(s)"]))
+        origin = ", ".join(filter(None, [source.source, f"{source.replicates:,} per cell"]))
         caption += (
             f" Published: {origin}. The error of a difference counts both studies, and * marks one beyond "
             f"{AGREEMENT} such errors. {' '.join(agreement(table))}"

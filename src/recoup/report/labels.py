@@ -38,13 +38,14 @@ def cell_label(cell: Mapping[str, Value]) -> str:
     return ", ".join(f"{greek(name)} = {show(value)}" for name, value in cell.items())
 
 
-def number(value: float, error: float = math.nan, *, with_error: bool = True) -> str:
+def number(value: float, error: float = math.nan, *, with_error: bool = True, most_decimals: int = 99) -> str:
     """A value to the precision of its Monte Carlo error, in at most four digits. Blank if unknown."""
     if not math.isfinite(value):
         return ""
     if not (math.isfinite(error) and error > 0):
         return f"{value + 0:.4g}"
-    decimals = -math.floor(math.log10(max(error / 3, abs(value) / 1e3)))
+    decimals = -math.floor(math.log10(max(error / 2, abs(value) / 1e3)))
+    decimals = min(decimals, most_decimals)
     if not -4 <= decimals <= 6:
         return f"{value:.3g} ± {error:.2g}" if with_error else f"{value:.3g}"
     decimals = max(decimals, 0)

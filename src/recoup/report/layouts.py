@@ -11,7 +11,8 @@ from recoup.report.labels import greek, heading, number
 from recoup.study.grid import show
 
 COUNTS = ("planned", "pending", "failed", "flagged", "used")
-_NAMES = ("parameter", "quantity", "first", "second")
+_NAMES = ("parameter", "quantity", "first", "second", "verdict")
+_BOUNDED = ("contraction", "sampler_noise", "correlation", "estimates", "errors", "posterior")
 
 
 def readable(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
@@ -35,8 +36,9 @@ def _text(table: pd.DataFrame, name: str) -> list[str]:
         return [str(value) for value in values]
     if f"{name}_lower" in table and f"{name}_mcse" in table:
         bounds = zip(values, table[f"{name}_lower"], table[f"{name}_upper"])
-        return ["" if np.isnan(row[0]) else "{:.3f} [{:.2f}, {:.2f}]".format(*row) for row in bounds]
-    return [number(*pair) for pair in zip(values, table.get(f"{name}_mcse", [np.nan] * len(values)))]
+        return ["" if np.isnan(row[0]) else "{:.2f} [{:.2f}, {:.2f}]".format(*row) for row in bounds]
+    errors = table.get(f"{name}_mcse", [np.nan] * len(values))
+    return [number(*pair, most_decimals=3 if name in _BOUNDED else 99) for pair in zip(values, errors)]
 
 
 def quantity_label(name: str, level: str) -> str:

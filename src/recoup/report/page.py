@@ -15,7 +15,6 @@ from recoup.report.formats import to_csv, to_latex, to_markdown
 from recoup.report.prose import count_sentence, methods
 from recoup.store.folder import write_whole
 
-MOST_ROWS = 400
 # Lists the files of the last report, so that the next removes those and none of the user's.
 _WRITTEN = ".report-files"
 
@@ -38,7 +37,6 @@ class Report:
             counts=count_sentence(self._cube),
             trouble=fit_counts(self._cube)[["pending", "failed"]].any(axis=None),
             sections=self.sections,
-            most_rows=MOST_ROWS,
             linked=linked,
         )
 

@@ -140,7 +140,7 @@ def _scatter(cube: xr.Dataset, found: Sequence[Sample], title: str) -> Picture:
             kept = np.flatnonzero(np.isfinite(truths) & np.isfinite(estimates))[:MOST_POINTS]
             style, alpha = sheet.style(sample.fit), 0.7 if len(kept) < 200 else 0.35
             axes.plot(truths[kept], estimates[kept], ls="", ms=3, mew=0, alpha=alpha, **style)
-            known = [f"{n} {v[cell]:z.2g}" for n, v in numbers[id(sample)].items() if np.isfinite(v[cell])]
+            known = [f"{n} {v[cell]:z{'.2g' if n == 'bias' else '.2f'}}" for n, v in numbers[id(sample)].items() if np.isfinite(v[cell])]
             box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}
             axes.annotate(
                 ", ".join(known),

@@ -104,6 +104,7 @@ def _curves(cube: xr.Dataset, found: Sequence[Sample], measure: str, x: Axis, ti
         elif np.diff(positions[order]).min() > 0.11 * np.ptp(positions):
             name_ticks(axes, positions, tick_labels(x))
         name_axes(axes, axis_name(x), "accepted" if measure == "power" else heading(measure))
+    sheet.share_scales()
     return sheet.figure
 
 

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from recoup.analysis.cube import Array, cells, grid_axes, labels
+from recoup.analysis.cube import Array, attribute, cells, grid_axes, labels
 from recoup.analysis.samples import Sample
 from recoup.errors import RecoupError, require_known
 from recoup.report.labels import cell_label, greek
@@ -56,7 +56,7 @@ def spaced(count: int, most: int) -> Array:
 def by_quantity(found: Sequence[Sample]) -> dict[str, list[Sample]]:
     """Each quantity's samples, one per fit."""
     grouped: dict[str, list[Sample]] = {}
-    for sample in found:
+    for sample in (sample for sample in found if sample.answered.any()):
         suffix = " of subjects" if sample.level == "subject" else ""
         grouped.setdefault(greek(sample.name) + suffix, []).append(sample)
     return grouped
@@ -129,7 +129,7 @@ class Sheet(Generic[Item]):
         if len(names) == 2 and count > 2:
             across = 2 if count <= 8 else 4
         handles = [self._handle(fit) for fit in self.fits] if legend and len(self.fits) > 1 else []
-        if legend and len(self.fits) == 1:
+        if legend and len(self.fits) == 1 < len(attribute(cube, "fits", {})):
             shared = ", ".join(filter(None, [shared, f"fit {self.fits[0]}"]))
         longest = max((len(label) for axis in inside[-1:] for label in tick_labels(axis)), default=0)
         self.figure, all_axes = _blank(
@@ -147,6 +147,12 @@ class Sheet(Generic[Item]):
     def style(self, fit: str) -> dict[str, Any]:
         index = self.fits.index(fit)
         return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+
+    def share_scales(self) -> None:
+        """Give an item's panels one vertical scale, so that they can be compared."""
+        limits = {id(p.item): [q.axes.get_ylim() for q in self.panels if q.item is p.item] for p in self.panels}
+        for panel in self.panels:
+            panel.axes.set_ylim(np.min(limits[id(panel.item)]), np.max(limits[id(panel.item)]))
 
     def _handle(self, fit: str) -> tuple[Artist, str]:
         return Line2D([], [], linestyle="", **self.style(fit)), shortened(fit, 24)

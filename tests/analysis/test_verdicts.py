@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from cubes import mark, normal_cube
+
+from recoup import analysis
+
+
+def verdict(cube):
+    return analysis.verdicts(cube)["verdict"].iloc[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, "recovered"),
+        ({"truth": 0}, "recovered"),
+        ({"truth": "prior"}, "recovered"),
+        ({"fits": {"f": {"shift": 0.2}}}, "biased upwards"),
+        ({"fits": {"f": {"rho": -0.95}}, "parameters": ["a", "b", "c"]}, "traded off against b, c"),
+        ({"fits": {"f": {"prior_sd": 0.05}}, "truth": 0}, "uninformed by the data"),
+        ({"fits": {"f": {"prior_sd": 0.05}}}, "uninformed by the data; biased downwards"),
+        ({"grid": {"trials": [0.2]}, "truth": "prior"}, "uninformed by the data"),
+        ({"grid": {"trials": [1]}}, "uninformed by the data"),
+        ({"fits": {"f": {"prior_sd": 0.3}}, "truth": "prior"}, "overconfident"),
+        ({"replicates": 5}, "too few replicates"),
+    ],
+)
+def test_each_rule(settings, expected):
+    assert verdict(normal_cube(**settings)) == expected
+
+
+def test_sampler_noise_and_missing_truths():
+    cube = normal_cube()
+    assert verdict(cube.assign(ess=cube["ess"] / 1000)) == "dominated by sampler noise"
+    assert verdict(cube.assign(truth=cube["truth"] * np.nan)) == "no truth to compare with"
+    assert verdict(mark(cube, "failed")) == "no result"
+
+
+def test_the_study_can_change_the_rules():
+    assert (
+        verdict(normal_cube(fits={"f": {"shift": 0.15}}, study={"verdicts": {"max_bias": 1}})) == "recovered"
+    )
+
+
+def test_overall_verdicts_count_the_cells():
+    cube = normal_cube({"trials": [25, 36, 10_000]}, fits={"f": {"shift": 0.02}})
+    found = analysis.overall_verdicts(cube)["verdict"].item()
+    assert found == "recovered in 2 of 3 cells; biased upwards in 1 of 3 cells"
