@@ -28,9 +28,15 @@ def inlined(function: Function, **options: Any) -> Function:
     return cast(Function, numba.njit(function, **options))
 
 
-def internal(function: Function) -> Function:
+def internal(function: Function, **options: Any) -> Function:
     """Compile for compiled callers only, which spares the time to build a Python wrapper."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS))
+    options = {**OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **options}
+    return cast(Function, numba.njit(function, **options))
+
+
+def leaf(function: Function) -> Function:
+    """Like `internal`, for a function that allocates nothing and so needs no reference counting."""
+    return internal(function, _nrt=False)
 
 
 def with_helpers(function: Function, *, check_bounds: bool) -> Function:

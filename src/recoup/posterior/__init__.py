@@ -1,0 +1,1 @@
+"""Priors, links and formulas, joined with a likelihood into one log density."""

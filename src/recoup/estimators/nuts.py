@@ -1,0 +1,111 @@
+"""`nuts`: chains that warm up together, and share one metric and one step size."""
+
+import numpy as np
+from pydantic import Field
+
+from recoup.estimators.diagnostics import judge_chains
+from recoup.estimators.guiding import first_guided_space, guided_around
+from recoup.estimators.method import Draws, Method, Settings, Start
+from recoup.estimators.starts import find_maxima, given_point, laplace_factor, starting_points
+from recoup.estimators.trajectories import Chain, Metric, run_chain
+from recoup.posterior.posterior import Posterior, Space
+from recoup.posterior.table import Floats
+
+_MAX_DENSE = 60
+_WARMUP_SHARES = (0.15, 0.25, 0.4, 0.2)  # the metric is renewed between these windows
+
+
+class NutsSettings(Settings):
+    chains: int = Field(default=4, ge=1, le=64)
+    warmup: int = Field(default=300, ge=20, le=1_000_000, description="iterations per chain that adapt and are discarded")
+    draws: int = Field(default=1000, ge=8, le=1_000_000, description="kept iterations per chain")
+    target_accept: float = Field(default=0.9, gt=0, lt=1)
+    max_depth: int = Field(default=10, ge=1, le=15)
+
+
+class Sampler:
+    def __init__(self, posterior: Posterior, settings: NutsSettings, start: Start, rng: np.random.Generator) -> None:
+        self.posterior, self.rng, self.max_depth = posterior, rng, settings.max_depth
+        self.step_size = 0.3
+        self.kept: list[list[Chain]] = []
+        if posterior.structure.varying_names:
+            self._begin(*first_guided_space(posterior, start, rng), settings.chains)
+            self.adapt(settings.warmup // 3, min(settings.target_accept, 0.8), max_depth=7)
+            self._begin(*guided_around(posterior, self.space, self._latest), settings.chains)
+        else:
+            space = posterior.unbounded
+            mode = find_maxima(space, starting_points(posterior, space, start, rng, 4), 1e-3)[0][0]
+            self._begin(space, mode, settings.chains, laplace_factor(space, mode))
+            if start:
+                self.positions = [given_point(posterior, start)[:, 0]] * settings.chains
+        self.adapt(settings.warmup, settings.target_accept)
+
+    def _begin(self, space: Space, centre: Floats, chains: int, factor: Floats | None = None) -> None:
+        """Scatter the chains around a centre."""
+        self.space = space
+        if factor is None:
+            factor = np.eye(min(len(self.posterior.structure.names) - len(self.posterior.pinned), _MAX_DENSE))
+            factor *= 0.5
+        self.metric = Metric(np.ascontiguousarray(factor), np.ones(space.dimension - len(factor)))
+        noise = self.rng.standard_normal((space.dimension, chains))
+        noise[: len(factor)] = factor @ noise[: len(factor)]
+        possible = np.isfinite(space.evaluate(centre[:, None] + noise)[0])
+        self.positions = list(np.ascontiguousarray((centre[:, None] + noise * possible).T))
+
+    def _run(self, length: int, target_accept: float, max_depth: int) -> list[Chain]:
+        arguments = (length, self.step_size, target_accept, min(max_depth, self.max_depth), self.rng)
+        chains = [run_chain(self.space.density, self.metric, np.array(at), *arguments) for at in self.positions]
+        self.positions = [chain.positions[-1] for chain in chains]
+        return chains
+
+    def adapt(self, iterations: int, target_accept: float, max_depth: int = 15) -> None:
+        """Warm up from where the chains are. Draws kept so far are forgotten."""
+        self.kept = []
+        for window, share in enumerate(_WARMUP_SHARES, start=1):
+            chains = self._run(max(4, round(share * iterations)), target_accept, max_depth)
+            self.step_size = float(np.exp(np.mean([np.log(chain.step_size) for chain in chains])))
+            skip = len(chains[0].positions) // 2 if window == 1 else 0
+            self._latest = np.vstack([chain.positions[skip:] for chain in chains])
+            if window < len(_WARMUP_SHARES):
+                gradients = np.vstack([chain.gradients[skip:] for chain in chains])
+                self.metric = _fitted_metric(self.metric, self._latest, gradients)
+
+    def sample(self, length: int) -> Draws:
+        """Lengthen every chain, and judge all the draws since the warm-up."""
+        self.kept.append(self._run(length, 0.0, self.max_depth))
+        positions = np.concatenate([np.array([chain.positions for chain in chains]) for chains in self.kept], axis=1)
+        _, log_likelihood, values = self.space.evaluate(positions.reshape(-1, self.space.dimension).T)
+        divergences = sum(chain.divergences for chains in self.kept for chain in chains)
+        return judge_chains("nuts", self.posterior, values.reshape(len(values), *positions.shape[:2]), log_likelihood, divergences)
+
+
+def _fitted_metric(old: Metric, positions: Floats, gradients: Floats) -> Metric:
+    """The geometric mean of the draws' covariance and the inverse of the gradients' covariance.
+
+    For a normal posterior it is exact from very few draws. Both are shrunk towards the old metric.
+    """
+    head, count = len(old.dense), len(positions)
+    old_share = 3 / (count + 3)
+
+    def shrunk(whitened: Floats) -> Floats:
+        centred = whitened - whitened.mean(axis=0)
+        return (1 - old_share) * (centred.T @ centred) / count + old_share * np.eye(head)  # type: ignore[no-any-return]
+
+    def power(matrix: Floats, exponent: float) -> Floats:
+        values, vectors = np.linalg.eigh(matrix)
+        return (vectors * np.maximum(values, 1e-12 * values.max()) ** exponent) @ vectors.T  # type: ignore[no-any-return]
+
+    spread = shrunk(np.linalg.solve(old.dense, positions[:, :head].T).T)
+    steepness = shrunk(gradients[:, :head] @ old.dense)
+    root = power(steepness, 0.5)
+    dense = old.dense @ power(steepness, -0.5) @ power(root @ spread @ root, 0.25)
+    variances = (1 - old_share) * positions[:, head:].var(axis=0) + old_share * old.diagonal**2
+    precisions = (1 - old_share) * gradients[:, head:].var(axis=0) + old_share / old.diagonal**2
+    return Metric(np.ascontiguousarray(dense), (variances / precisions) ** 0.25)
+
+
+def sample(posterior: Posterior, settings: NutsSettings, start: Start, rng: np.random.Generator) -> Draws:
+    return Sampler(posterior, settings, start, rng).sample(settings.draws)
+
+
+NUTS = Method("nuts", "the No-U-Turn sampler, wholly in compiled code", NutsSettings, sample)

@@ -1,0 +1,130 @@
+"""Runs recorded code: forwards for many points at once, and backwards for the gradient at one."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recoup.numerics import exp, log, sigmoid, softplus, sqrt
+from recoup.numerics.compile import inlined, leaf
+from recoup.posterior.tape import (
+    ADD,
+    DIVIDE,
+    EXP,
+    LINEAR,
+    LOG,
+    MINIMUM,
+    MULTIPLY,
+    SIGMOID,
+    SOFTPLUS,
+    SQRT,
+    SUBTRACT,
+    WALL,
+    Code,
+)
+
+Floats = NDArray[np.float64]
+
+
+@leaf
+def _apply(operation: int, left: Floats, right: Floats, out: Floats) -> None:
+    # One loop for each operation, so that each vectorises.
+    if operation == ADD:
+        for i in range(len(out)):
+            out[i] = left[i] + right[i]
+    elif operation == SUBTRACT:
+        for i in range(len(out)):
+            out[i] = left[i] - right[i]
+    elif operation == MULTIPLY:
+        for i in range(len(out)):
+            out[i] = left[i] * right[i]
+    elif operation == DIVIDE:
+        for i in range(len(out)):
+            out[i] = left[i] / right[i]
+    elif operation == EXP:
+        for i in range(len(out)):
+            out[i] = exp(left[i])
+    elif operation == LOG:
+        for i in range(len(out)):
+            out[i] = log(left[i])
+    elif operation == SQRT:
+        for i in range(len(out)):
+            out[i] = sqrt(left[i])
+    elif operation == SOFTPLUS:
+        for i in range(len(out)):
+            out[i] = softplus(left[i])
+    elif operation == SIGMOID:
+        for i in range(len(out)):
+            out[i] = sigmoid(left[i])
+    elif operation == WALL:
+        for i in range(len(out)):
+            out[i] = 0.0 if left[i] > 0 else -np.inf
+
+
+@inlined
+def _at(index: Any) -> Any:
+    """An index that Numba need not test for being negative."""
+    return np.uint64(index)
+
+
+@leaf
+def forward(code: Code, values: Floats, lanes: int, left: Floats, right: Floats) -> None:
+    """Fill `values`, in which each slot has `lanes` neighbouring numbers. `left` and `right` are scratch."""
+    for step in range(len(code.steps)):
+        operation, first, end = code.steps[step, 0], code.steps[step, 1], code.steps[step, 2]
+        if operation >= LINEAR:
+            for slot in range(first, end):
+                for lane in range(lanes):
+                    result = 0.0 if operation == LINEAR else np.inf
+                    for term in range(code.left[_at(slot)], code.right[_at(slot)]):
+                        value = values[_at(code.terms[_at(term)] * lanes + lane)]
+                        result = result + code.weights[_at(term)] * value if operation == LINEAR else min(result, value)
+                    values[_at(slot * lanes + lane)] = result
+        elif lanes == 1:
+            for slot in range(first, end):
+                left[_at(slot - first)] = values[_at(code.left[_at(slot)])]
+                right[_at(slot - first)] = values[_at(code.right[_at(slot)])]
+            _apply(operation, left, right, values[first:end])
+        else:
+            for slot in range(first, end):
+                out = values[slot * lanes : (slot + 1) * lanes]
+                _apply(operation, values[code.left[slot] * lanes :], values[code.right[slot] * lanes :], out)
+
+
+@leaf
+def backward(code: Code, values: Floats, adjoints: Floats) -> None:
+    """Given the derivatives of a sum by some slots, add those by every slot that they depend on."""
+    for step in range(len(code.steps) - 1, -1, -1):
+        operation = code.steps[step, 0]
+        for slot in range(code.steps[step, 1], code.steps[step, 2]):
+            adjoint, result = adjoints[_at(slot)], values[_at(slot)]
+            left, right = _at(code.left[_at(slot)]), _at(code.right[_at(slot)])
+            if adjoint == 0:
+                continue
+            if operation == MULTIPLY:
+                adjoints[left] += adjoint * values[right]
+                adjoints[right] += adjoint * values[left]
+            elif operation <= SUBTRACT:
+                adjoints[left] += adjoint
+                adjoints[right] += adjoint if operation == ADD else -adjoint
+            elif operation == DIVIDE:
+                adjoints[left] += adjoint / values[right]
+                adjoints[right] -= adjoint * result / values[right]
+            elif operation == LINEAR:
+                for term in range(left, right):
+                    adjoints[_at(code.terms[term])] += adjoint * code.weights[term]
+            elif operation == EXP:
+                adjoints[left] += adjoint * result
+            elif operation == LOG:
+                adjoints[left] += adjoint / values[left]
+            elif operation == SQRT:
+                adjoints[left] += adjoint * 0.5 / result
+            elif operation == SOFTPLUS:
+                adjoints[left] += adjoint * exp(values[left] - result)
+            elif operation == SIGMOID:
+                adjoints[left] += adjoint * result * (1 - result)
+            elif operation == MINIMUM:
+                for term in range(left, right):
+                    if values[code.terms[term]] == result:
+                        adjoints[code.terms[term]] += adjoint
+                        break
