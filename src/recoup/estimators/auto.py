@@ -16,7 +16,9 @@ _MAX_EFFORT = 24  # times the first length
 
 
 class AutoSettings(Settings):
-    ess: int = Field(default=MIN_ESS, ge=MIN_ESS, le=100_000, description="the least effective sample size of each mean")
+    ess: int = Field(
+        default=MIN_ESS, ge=MIN_ESS, le=100_000, description="the least effective sample size of each mean"
+    )
 
 
 def sample(posterior: Posterior, settings: AutoSettings, start: Start, rng: np.random.Generator) -> Draws:
@@ -29,7 +31,9 @@ def sample(posterior: Posterior, settings: AutoSettings, start: Start, rng: np.r
 
 
 def _by_nuts(posterior: Posterior, min_ess: int, start: Start, rng: np.random.Generator) -> Draws:
-    sampler = Sampler(posterior, NutsSettings(chains=_CHAINS, warmup=_WARMUP, target_accept=_TARGET_ACCEPTS[0]), start, rng)
+    sampler = Sampler(
+        posterior, NutsSettings(chains=_CHAINS, warmup=_WARMUP, target_accept=_TARGET_ACCEPTS[0]), start, rng
+    )
     stricter, first = list(_TARGET_ACCEPTS[1:]), min_ess
     draws = sampler.sample(first)
     while draws.problem or draws.ess.min() < min_ess:
@@ -39,7 +43,9 @@ def _by_nuts(posterior: Posterior, min_ess: int, start: Start, rng: np.random.Ge
             sampler.adapt(3 * _WARMUP, stricter.pop(0))
             draws = sampler.sample(first)
         elif length < _MAX_EFFORT * first:
-            draws = sampler.sample(min(int(length * np.clip(1.1 * lacking - 1, 0.4, 2)), _MAX_EFFORT * first - length))
+            draws = sampler.sample(
+                min(int(length * np.clip(1.1 * lacking - 1, 0.4, 2)), _MAX_EFFORT * first - length)
+            )
         else:
             break
     return draws

@@ -27,7 +27,9 @@ def _update(inverse: Floats, step: Floats, change: Floats, scratch: Floats) -> b
     stretch = 1 + _dot(change, scratch) / curvature
     for i in range(len(step)):
         for j in range(len(step)):
-            inverse[i, j] += (stretch * step[i] * step[j] - scratch[i] * step[j] - step[i] * scratch[j]) / curvature
+            inverse[i, j] += (
+                stretch * step[i] * step[j] - scratch[i] * step[j] - step[i] * scratch[j]
+            ) / curvature
     return True
 
 
@@ -40,7 +42,14 @@ def climb(density: Density, starts: Floats, tolerance: float) -> tuple[Floats, F
     work, size = new_workspace(density), starts.shape[1]
     positions, heights = starts.copy(), np.empty(len(starts))
     vectors = np.zeros((6, size))
-    gradient, trial, trial_gradient, step, change, scratch = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4], vectors[5]
+    gradient, trial, trial_gradient, step, change, scratch = (
+        vectors[0],
+        vectors[1],
+        vectors[2],
+        vectors[3],
+        vectors[4],
+        vectors[5],
+    )
     for start in range(len(starts)):
         position = positions[start]
         height = log_density(density, work, position, gradient)

@@ -13,7 +13,9 @@ from recoup.estimators.method import Method
 def methods() -> dict[str, Method]:
     names = (module.name for module in pkgutil.iter_modules(estimators.__path__))
     modules = (importlib.import_module(f"{estimators.__name__}.{name}") for name in names)
-    return {item.name: item for module in modules for item in vars(module).values() if isinstance(item, Method)}
+    return {
+        item.name: item for module in modules for item in vars(module).values() if isinstance(item, Method)
+    }
 
 
 def find_method(name: str) -> Method:

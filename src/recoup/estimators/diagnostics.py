@@ -14,7 +14,9 @@ MIN_SUBJECT_ESS = 100
 MAX_SUBJECT_RHAT = 1.05
 
 
-def judge_chains(method: str, posterior: Posterior, values: Floats, log_likelihood: Floats, divergences: int | None = None) -> Draws:
+def judge_chains(
+    method: str, posterior: Posterior, values: Floats, log_likelihood: Floats, divergences: int | None = None
+) -> Draws:
     """From values by (name, chain, draw), draws with their R-hat and ESS (Vehtari et al. 2021)."""
     from arviz_stats.base import array_stats
 
@@ -33,7 +35,14 @@ def judge_chains(method: str, posterior: Posterior, values: Floats, log_likeliho
         ess[index], ess_tail[index], rhat[index] = chains * length, chains * length, 1.0
 
     is_group = np.arange(len(values)) < len(names)
-    labels = [*names, *(f"{term} of {subject}" for term in posterior.structure.varying_names for subject in posterior.structure.subjects.levels)]
+    labels = [
+        *names,
+        *(
+            f"{term} of {subject}"
+            for term in posterior.structure.varying_names
+            for subject in posterior.structure.subjects.levels
+        ),
+    ]
     worst_rhat = int(np.argmax((rhat - 1) / (np.where(is_group, MAX_RHAT, MAX_SUBJECT_RHAT) - 1)))
     worst_ess = int(np.argmin(ess / np.where(is_group, MIN_ESS, MIN_SUBJECT_ESS)))
     problem = None
@@ -44,4 +53,15 @@ def judge_chains(method: str, posterior: Posterior, values: Floats, log_likeliho
     elif not ess[worst_ess] >= (MIN_ESS if is_group[worst_ess] else MIN_SUBJECT_ESS):
         problem = Problem("low_ess", f"ESS of {labels[worst_ess]} is {ess[worst_ess]:.0f}")
     flat = values.reshape(len(values), -1)
-    return Draws(method, flat, log_likelihood.ravel(), ess[is_group], ess_tail, rhat[is_group], None, chains, divergences, problem)
+    return Draws(
+        method,
+        flat,
+        log_likelihood.ravel(),
+        ess[is_group],
+        ess_tail,
+        rhat[is_group],
+        None,
+        chains,
+        divergences,
+        problem,
+    )

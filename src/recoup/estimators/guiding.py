@@ -21,7 +21,9 @@ def first_guided_space(posterior: Posterior, start: Start, rng: np.random.Genera
     terms = dict(zip(pooled.structure.names, pooled.unbounded.values(mode[:, None])))
     deviations = dict.fromkeys(structure.varying_names, np.zeros((1, len(structure.subjects.levels))))
     sds = [name for name in structure.names if name.startswith("sd(")]
-    terms |= {name: np.full(1, start.get(name, min(0.1, posterior.prior.terms[name].quartiles[1]))) for name in sds}
+    terms |= {
+        name: np.full(1, start.get(name, min(0.1, posterior.prior.terms[name].quartiles[1]))) for name in sds
+    }
     for _ in range(_ROUNDS):
         space = posterior.guided(expand(posterior, terms, deviations))
         position = space.locate({name: terms[name] for name in sds}, np.zeros((space.dimension, 1)))[:, 0]

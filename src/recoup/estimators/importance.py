@@ -16,7 +16,23 @@ from recoup.posterior.table import Floats
 
 MAX_COORDINATES = 12
 
-P = dict(first=640, later=512, rounds=10, K=6, power=1.0, iters=5, wide=2.5, wideshare=0.2, maxw=0.006, inflate=1.0, floor=1.0, miness=30, kish=1.25, temper=1.0, starts=3)
+P = dict(
+    first=640,
+    later=512,
+    rounds=10,
+    K=6,
+    power=1.0,
+    iters=5,
+    wide=2.5,
+    wideshare=0.2,
+    maxw=0.006,
+    inflate=1.0,
+    floor=1.0,
+    miness=30,
+    kish=1.25,
+    temper=1.0,
+    starts=3,
+)
 
 
 def sample(posterior: Posterior, start: Start, rng: np.random.Generator, min_ess: float) -> Draws:
@@ -37,7 +53,11 @@ def sample(posterior: Posterior, start: Start, rng: np.random.Generator, min_ess
         weights /= weights.sum()
         size = 1 / (weights @ weights)
         ess = _mean_ess(values, weights, size)
-        if size >= P["kish"] * min_ess and ess.min() >= min_ess and weights.max() <= P["maxw"] * 400 / min_ess:
+        if (
+            size >= P["kish"] * min_ess
+            and ess.min() >= min_ess
+            and weights.max() <= P["maxw"] * 400 / min_ess
+        ):
             problem = None
             break
         problem = Problem("low_ess", f"importance sampling reached an ESS of {ess.min():.0f}")
@@ -45,14 +65,23 @@ def sample(posterior: Posterior, start: Start, rng: np.random.Generator, min_ess
         count = int(P["later"] * min(min_ess / 400, 8) * (1 if done < 5 else 2))
     P["n"] = len(weights)
     kept = weights > 1e-9
-    return Draws("importance", values[:, kept], log_likelihood[kept], ess, weights=weights[kept] / weights[kept].sum(), problem=problem)
+    return Draws(
+        "importance",
+        values[:, kept],
+        log_likelihood[kept],
+        ess,
+        weights=weights[kept] / weights[kept].sum(),
+        problem=problem,
+    )
 
 
 def _around_modes(space: Space, starts: Floats) -> Mixture:
     modes, heights = find_maxima(space, starts, 1e-2)
     centres, factors, log_masses = [], [], []
     for mode, height in zip(modes, heights):
-        if height < heights[0] - 20 or any(np.sum(np.linalg.solve(f, mode - c) ** 2) < 2 for c, f in zip(centres, factors)):
+        if height < heights[0] - 20 or any(
+            np.sum(np.linalg.solve(f, mode - c) ** 2) < 2 for c, f in zip(centres, factors)
+        ):
             continue
         root = laplace_factor(space, mode)
         centres.append(mode)
@@ -60,7 +89,11 @@ def _around_modes(space: Space, starts: Floats) -> Mixture:
         log_masses.append(height + np.log(factors[-1].diagonal()).sum())
     shares = np.exp((np.array(log_masses) - max(log_masses)) / 2)
     narrow = np.array(factors)
-    return Mixture(np.concatenate([shares, shares * P["wideshare"]]), np.array(centres * 2), np.concatenate([narrow, P["wide"] * narrow]))
+    return Mixture(
+        np.concatenate([shares, shares * P["wideshare"]]),
+        np.array(centres * 2),
+        np.concatenate([narrow, P["wide"] * narrow]),
+    )
 
 
 def _draw(proposal: Mixture, count: int, rng: np.random.Generator) -> tuple[Mixture, Floats]:
@@ -96,6 +129,10 @@ def _refit(points: Floats, log_weights: Floats, rng: np.random.Generator) -> Mix
     components = int(min(P["K"], 1 + size // 12))
     seeds = np.searchsorted(weights.cumsum(), rng.random(components) * weights.sum())
     seeds[0] = weights.argmax()
-    mixture = Mixture(np.ones(components), np.ascontiguousarray(points[:, seeds].T), np.array([0.7 * factor] * components))
+    mixture = Mixture(
+        np.ones(components), np.ascontiguousarray(points[:, seeds].T), np.array([0.7 * factor] * components)
+    )
     mixtures.refine(mixture, points, weights, P["floor"] * spread, P["iters"])
-    return mixture._replace(factors=mixture.factors * P["inflate"], shares=mixture.shares ** P.get("flat", 1.0))
+    return mixture._replace(
+        factors=mixture.factors * P["inflate"], shares=mixture.shares ** P.get("flat", 1.0)
+    )

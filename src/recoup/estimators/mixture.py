@@ -31,7 +31,9 @@ def standard_points(size: int) -> Floats:
 
     uniform = qmc.Sobol(size + 1, rng=size).random(_TABLE_POINTS).T + 2.0**-31
     degrees = _degrees.py_func(size)  # type: ignore[attr-defined]
-    return np.ascontiguousarray(special.ndtri(uniform[1:]) / np.sqrt(special.chdtri(degrees, uniform[0]) / degrees))
+    return np.ascontiguousarray(
+        special.ndtri(uniform[1:]) / np.sqrt(special.chdtri(degrees, uniform[0]) / degrees)
+    )
 
 
 @leaf
@@ -42,7 +44,9 @@ def _cholesky(matrix: Floats) -> None:
             rest = matrix[i, j]
             for k in range(j):
                 rest -= matrix[i, k] * matrix[j, k]
-            matrix[i, j] = np.sqrt(max(rest, 1e-12 * matrix[i, i] + 1e-300)) if i == j else rest / matrix[j, j]
+            matrix[i, j] = (
+                np.sqrt(max(rest, 1e-12 * matrix[i, i] + 1e-300)) if i == j else rest / matrix[j, j]
+            )
             matrix[j, i] = matrix[i, j] if i == j else 0.0
 
 
@@ -55,7 +59,9 @@ def _random_rotation(matrix: Floats) -> None:
             for k in range(len(matrix)):
                 overlap += matrix[i, k] * matrix[j, k]
             for k in range(len(matrix)):
-                matrix[i, k] = matrix[i, k] / np.sqrt(overlap) if i == j else matrix[i, k] - overlap * matrix[j, k]
+                matrix[i, k] = (
+                    matrix[i, k] / np.sqrt(overlap) if i == j else matrix[i, k] - overlap * matrix[j, k]
+                )
 
 
 @compiled
@@ -82,7 +88,9 @@ def draw(mixture: Mixture, counts: Integers, standard: Floats, offset: int, nois
 
 
 @leaf
-def _component_density(mixture: Mixture, component: int, points: Floats, whitened: Floats, damping: Floats, out: Floats) -> None:
+def _component_density(
+    mixture: Mixture, component: int, points: Floats, whitened: Floats, damping: Floats, out: Floats
+) -> None:
     """share * density, up to a constant; and 1 / (1 + squared distance / degrees) in `damping`."""
     size, count = points.shape
     factor, degrees, height = mixture.factors[component], _degrees(size), mixture.shares[component]

@@ -17,14 +17,18 @@ _WARMUP_SHARES = (0.15, 0.25, 0.4, 0.2)  # the metric is renewed between these w
 
 class NutsSettings(Settings):
     chains: int = Field(default=4, ge=1, le=64)
-    warmup: int = Field(default=300, ge=20, le=1_000_000, description="iterations per chain that adapt and are discarded")
+    warmup: int = Field(
+        default=300, ge=20, le=1_000_000, description="iterations per chain that adapt and are discarded"
+    )
     draws: int = Field(default=1000, ge=8, le=1_000_000, description="kept iterations per chain")
     target_accept: float = Field(default=0.9, gt=0, lt=1)
     max_depth: int = Field(default=10, ge=1, le=15)
 
 
 class Sampler:
-    def __init__(self, posterior: Posterior, settings: NutsSettings, start: Start, rng: np.random.Generator) -> None:
+    def __init__(
+        self, posterior: Posterior, settings: NutsSettings, start: Start, rng: np.random.Generator
+    ) -> None:
         self.posterior, self.rng, self.max_depth = posterior, rng, settings.max_depth
         self.step_size = 0.3
         self.kept: list[list[Chain]] = []
@@ -54,7 +58,9 @@ class Sampler:
 
     def _run(self, length: int, target_accept: float, max_depth: int) -> list[Chain]:
         arguments = (length, self.step_size, target_accept, min(max_depth, self.max_depth), self.rng)
-        chains = [run_chain(self.space.density, self.metric, np.array(at), *arguments) for at in self.positions]
+        chains = [
+            run_chain(self.space.density, self.metric, np.array(at), *arguments) for at in self.positions
+        ]
         self.positions = [chain.positions[-1] for chain in chains]
         return chains
 
@@ -73,10 +79,18 @@ class Sampler:
     def sample(self, length: int) -> Draws:
         """Lengthen every chain, and judge all the draws since the warm-up."""
         self.kept.append(self._run(length, 0.0, self.max_depth))
-        positions = np.concatenate([np.array([chain.positions for chain in chains]) for chains in self.kept], axis=1)
+        positions = np.concatenate(
+            [np.array([chain.positions for chain in chains]) for chains in self.kept], axis=1
+        )
         _, log_likelihood, values = self.space.evaluate(positions.reshape(-1, self.space.dimension).T)
         divergences = sum(chain.divergences for chains in self.kept for chain in chains)
-        return judge_chains("nuts", self.posterior, values.reshape(len(values), *positions.shape[:2]), log_likelihood, divergences)
+        return judge_chains(
+            "nuts",
+            self.posterior,
+            values.reshape(len(values), *positions.shape[:2]),
+            log_likelihood,
+            divergences,
+        )
 
 
 def _fitted_metric(old: Metric, positions: Floats, gradients: Floats) -> Metric:

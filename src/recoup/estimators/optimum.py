@@ -23,10 +23,14 @@ class OptimumSettings(Settings):
     starts: int = Field(default=8, ge=1, le=10_000, description="climbs, unless the model has its own starts")
 
 
-def maximise(posterior: Posterior, settings: OptimumSettings, start: Start, rng: np.random.Generator, *, method: str) -> Point:
+def maximise(
+    posterior: Posterior, settings: OptimumSettings, start: Start, rng: np.random.Generator, *, method: str
+) -> Point:
     """Both methods stay within the range of the priors; `map` also counts their density."""
     space = posterior.unbounded.weighted(prior=method == "map")
-    positions, heights = find_maxima(space, starting_points(posterior, space, start, rng, settings.starts), _TOLERANCE)
+    positions, heights = find_maxima(
+        space, starting_points(posterior, space, start, rng, settings.starts), _TOLERANCE
+    )
     position, problem = _first_genuine(posterior, space, positions)
     on_bound = _move_to_bounds(space, position)
     free = np.flatnonzero(~on_bound)
@@ -41,8 +45,18 @@ def maximise(posterior: Posterior, settings: OptimumSettings, start: Start, rng:
     held = [placed.name for placed, bound in zip(space.recording.placed, on_bound) if bound]
     edges = {name: _edge(posterior, name, values[:, 0]) for name in (*held, *posterior.pinned)}
     if stuck := [name for name in held if math.isnan(edges[name][0])]:
-        trouble = trouble or Problem("boundary", f"{', '.join(stuck)} reached a bound, where standard errors do not apply")
-    return Point(method, values_at, len(free), float(log_likelihood[0]), edges, bool(factor.any() or not free.size), problem or trouble)
+        trouble = trouble or Problem(
+            "boundary", f"{', '.join(stuck)} reached a bound, where standard errors do not apply"
+        )
+    return Point(
+        method,
+        values_at,
+        len(free),
+        float(log_likelihood[0]),
+        edges,
+        bool(factor.any() or not free.size),
+        problem or trouble,
+    )
 
 
 def _spurious(posterior: Posterior, values: Floats) -> str | None:
@@ -104,7 +118,9 @@ def _edge(posterior: Posterior, name: str, values: Floats) -> tuple[float, float
     if name not in posterior.caps or not math.isclose(value, posterior.caps[name].min(), rel_tol=1e-12):
         return math.nan, math.nan, math.nan
     natural = structure.natural(dict(zip(structure.names, values)))
-    slopes = posterior.likelihood.gradients(np.column_stack([natural[other] for other in model.parameter_names]))[1]
+    slopes = posterior.likelihood.gradients(
+        np.column_stack([natural[other] for other in model.parameter_names])
+    )[1]
     rate = float(slopes[:, model.parameter_names.index(name)].sum())
     return 1 / rate, max(value - math.log(20) / rate, model.parameter(name).lower), value
 
@@ -112,11 +128,27 @@ def _edge(posterior: Posterior, name: str, values: Floats) -> tuple[float, float
 def highest_log_likelihood(posterior: Posterior, draws: Draws) -> float:
     """The maximum nearest to the best draw, for information criteria."""
     best, space = int(np.nanargmax(draws.log_likelihood)), posterior.unbounded.weighted(prior=False)
-    point = space.locate(dict(zip(posterior.structure.names, draws.values[:, best])), np.zeros((space.dimension, 1)))
+    point = space.locate(
+        dict(zip(posterior.structure.names, draws.values[:, best])), np.zeros((space.dimension, 1))
+    )
     positions, heights = climb(space.density, np.ascontiguousarray(point.T), 1e-5)
-    genuine = posterior.model.spurious is None or _spurious(posterior, space.values(positions.T)[:, 0]) is None
+    genuine = (
+        posterior.model.spurious is None or _spurious(posterior, space.values(positions.T)[:, 0]) is None
+    )
     return max(float(draws.log_likelihood[best]), float(heights[0]) if genuine else -math.inf)
 
 
-MLE = Method("mle", "maximum likelihood", OptimumSettings, functools.partial(maximise, method="mle"), hierarchical=False)
-MAP = Method("map", "the posterior's mode", OptimumSettings, functools.partial(maximise, method="map"), hierarchical=False)
+MLE = Method(
+    "mle",
+    "maximum likelihood",
+    OptimumSettings,
+    functools.partial(maximise, method="mle"),
+    hierarchical=False,
+)
+MAP = Method(
+    "map",
+    "the posterior's mode",
+    OptimumSettings,
+    functools.partial(maximise, method="map"),
+    hierarchical=False,
+)

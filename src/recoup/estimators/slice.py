@@ -28,7 +28,9 @@ _LEFT, _RIGHT, _SHRINKING, _DONE = range(4)
 
 class SliceSettings(Settings):
     iterations: int = Field(default=2000, ge=8, le=10_000_000, description="per chain, burn-in included")
-    burn_in: int | None = Field(default=None, ge=0, description="iterations to discard; half of them by default")
+    burn_in: int | None = Field(
+        default=None, ge=0, description="iterations to discard; half of them by default"
+    )
     chains: int = Field(default=1, ge=1, le=64)
 
     @model_validator(mode="after")
@@ -73,7 +75,10 @@ def _measure(density: Density, work: Workspace, state: _State, count: int, by_su
             for index in range(state.theta.shape[1]):
                 state.theta[block, index, 0] = work.values[density.program.theta[block, index]]
             one = slice(block, block + 1)
-            call_at(density.values_address, (density.buffer, density.spans[one], state.theta[one], state.log_likelihoods[one]))
+            call_at(
+                density.values_address,
+                (density.buffer, density.spans[one], state.theta[one], state.log_likelihoods[one]),
+            )
         state.height[member] += state.log_likelihoods[block, 0]
 
 
@@ -95,7 +100,15 @@ def _advance(state: _State, member: int, index: int) -> None:
 
 
 @internal
-def _step(density: Density, work: Workspace, state: _State, first: int, count: int, by_subject: bool, rng: np.random.Generator) -> None:
+def _step(
+    density: Density,
+    work: Workspace,
+    state: _State,
+    first: int,
+    count: int,
+    by_subject: bool,
+    rng: np.random.Generator,
+) -> None:
     for member in range(count):
         state.stage[member] = _LEFT
     _measure(density, work, state, count, by_subject)
@@ -122,7 +135,9 @@ def _step(density: Density, work: Workspace, state: _State, first: int, count: i
 
 
 @compiled
-def _run_chain(density: Density, state: _State, shared: int, iterations: int, burn_in: int, rng: np.random.Generator) -> Floats:
+def _run_chain(
+    density: Density, state: _State, shared: int, iterations: int, burn_in: int, rng: np.random.Generator
+) -> Floats:
     work, size = new_workspace(density), len(state.position)
     positions = np.empty((size, iterations - burn_in))
     for iteration in range(iterations):
@@ -144,16 +159,22 @@ def _initial_position(posterior: Posterior, start: Start) -> Floats:
     """Subjects begin at the group's start."""
     structure, pooled = posterior.structure, posterior.pooled
     values = dict(zip(pooled.structure.names, pooled.unbounded.values(given_point(pooled, start))[:, 0]))
-    values |= {name: _DEFAULT_SD for name in structure.names if name.startswith("sd(")} | as_terms(structure, start)
+    values |= {name: _DEFAULT_SD for name in structure.names if name.startswith("sd(")} | as_terms(
+        structure, start
+    )
     shared = [values.get(placed.name, 0.0) for placed in posterior.natural.recording.placed]
     own = [e.varying.names[column] for e in structure.effects.values() for column in placing_order(e.varying)]
-    return np.array([*shared, *np.repeat([values.get(name, 0.0) for name in own], len(structure.subjects.levels))])
+    return np.array(
+        [*shared, *np.repeat([values.get(name, 0.0) for name in own], len(structure.subjects.levels))]
+    )
 
 
 def sample(posterior: Posterior, settings: SliceSettings, start: Start, rng: np.random.Generator) -> Draws:
     space, structure, position = posterior.natural, posterior.structure, _initial_position(posterior, start)
     if not np.isfinite(space.evaluate(position[:, None])[0][0]):
-        raise RecoupError("the slice sampler's start is impossible under the priors and these data; give another")
+        raise RecoupError(
+            "the slice sampler's start is impossible under the priors and these data; give another"
+        )
     burn_in = settings.iterations // 2 if settings.burn_in is None else settings.burn_in
     placed, members = space.recording.placed, max(1, len(structure.subjects.levels))
     widths = np.array([*(p.scale / 4 for p in placed), *[4 * _DEFAULT_SD] * (len(position) - len(placed))])
@@ -162,11 +183,21 @@ def sample(posterior: Posterior, settings: SliceSettings, start: Start, rng: np.
         cache = np.full((*space.density.program.theta.shape, 1), np.nan), np.zeros((structure.block_count, 1))
         stages = np.zeros(members, np.int64), np.zeros((members, 2), np.int64)
         subjects = structure.subjects.codes, space.recording.subject_log_prior
-        state = _State(position.copy(), widths.copy(), *subjects, *cache, *stages, np.zeros((members, 2)), *np.zeros((3, members)))
+        state = _State(
+            position.copy(),
+            widths.copy(),
+            *subjects,
+            *cache,
+            *stages,
+            np.zeros((members, 2)),
+            *np.zeros((3, members)),
+        )
         return _run_chain(space.density, state, len(placed), settings.iterations, burn_in, rng)
 
     _, log_likelihood, values = space.evaluate(np.hstack([chain() for _ in range(settings.chains)]))
     return judge_chains("slice", posterior, values.reshape(len(values), settings.chains, -1), log_likelihood)
 
 
-SLICE = Method("slice", "a coordinate-wise slice sampler of fixed length, as in WinBUGS", SliceSettings, sample)
+SLICE = Method(
+    "slice", "a coordinate-wise slice sampler of fixed length, as in WinBUGS", SliceSettings, sample
+)

@@ -24,7 +24,9 @@ def as_terms(structure: Structure, start: Mapping[str, Any]) -> dict[str, Any]:
         if name in start and (effects.link.name != "fraction" or ceiling is not None):
             value = effects.link.under(ceiling).from_natural(np.asarray(start[name], dtype=float))
             population = effects.population
-            terms |= {term: value * (column in population.main) for column, term in enumerate(population.names)}
+            terms |= {
+                term: value * (column in population.main) for column, term in enumerate(population.names)
+            }
     return terms | {name: value for name, value in start.items() if name not in structure.effects}
 
 
@@ -50,7 +52,9 @@ def suggested_points(posterior: Posterior) -> Floats:
     return np.where(np.isfinite(points), points, np.where(points < 0, -3.0, 3.0))
 
 
-def starting_points(posterior: Posterior, space: Space, start: Start, rng: np.random.Generator, count: int) -> Floats:
+def starting_points(
+    posterior: Posterior, space: Space, start: Start, rng: np.random.Generator, count: int
+) -> Floats:
     """By (point, coordinate): the user's start, then the model's, or else the best of many draws."""
     given = given_point(posterior, start) if start else np.empty((space.dimension, 0))
     points = suggested_points(posterior)

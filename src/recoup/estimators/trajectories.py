@@ -167,12 +167,18 @@ def run_chain(
     divergences = leapfrogs = 0
     settled = 0.0
     for draw in range(length):
-        height, acceptance, steps, diverged = _transition(density, work, metric, points, stack, height, step_size, rng)
+        height, acceptance, steps, diverged = _transition(
+            density, work, metric, points, stack, height, step_size, rng
+        )
         divergences += diverged
         leapfrogs += steps
         for i in range(size):
             positions[draw, i], gradients[draw, i] = points[0, _POSITION, i], points[0, _GRADIENT, i]
         if target_accept > 0:  # Robbins-Monro, averaged over the second half
-            step_size *= np.exp((acceptance - target_accept) * 2 / np.sqrt((draw + 1) * (1 - target_accept) * 5))
+            step_size *= np.exp(
+                (acceptance - target_accept) * 2 / np.sqrt((draw + 1) * (1 - target_accept) * 5)
+            )
             settled += np.log(step_size) / (length - length // 2) if draw >= length // 2 else 0.0
-    return Chain(positions, gradients, np.exp(settled) if target_accept > 0 else step_size, divergences, leapfrogs)
+    return Chain(
+        positions, gradients, np.exp(settled) if target_accept > 0 else step_size, divergences, leapfrogs
+    )

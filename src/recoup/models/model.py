@@ -160,6 +160,14 @@ class Model:
             if parameter.below is not None:
                 require_known("parameter", parameter.below, self.parameter_names)
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A built-in model travels by name, so that workers reuse its compiled code."""
+        from recoup.models.catalogue import MODELS, find_model
+
+        return (
+            (find_model, (self.name,)) if MODELS.get(self.name) is self else super().__reduce_ex__(protocol)
+        )
+
     @functools.cached_property
     def parameter_names(self) -> tuple[str, ...]:
         return tuple(parameter.name for parameter in self.parameters)

@@ -82,7 +82,9 @@ class NaturalCoordinates(Coordinates):
     """The values themselves, with walls at their bounds. A subject's coordinate is its own value."""
 
     def spread(self, name: str, lower: Any, upper: Any, quartiles: Floats) -> Node:
-        self.placed.append(Placed(name, lower, upper, float(quartiles[1]), float(quartiles[2] - quartiles[0])))
+        self.placed.append(
+            Placed(name, lower, upper, float(quartiles[1]), float(quartiles[2] - quartiles[0]))
+        )
         value = self.new()
         self.log_prior += walls(value, lower, upper)
         return value

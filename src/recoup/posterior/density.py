@@ -84,7 +84,10 @@ def log_density(density: Density, work: Workspace, position: Floats, gradient: F
     for block in range(blocks):
         for index in range(width):
             work.theta[block, index] = work.values[program.theta[block, index]]
-    call_at(density.gradients_address, (density.buffer, density.spans, work.theta, work.log_likelihoods, work.slopes))
+    call_at(
+        density.gradients_address,
+        (density.buffer, density.spans, work.theta, work.log_likelihoods, work.slopes),
+    )
     for slot in range(len(work.adjoints)):
         work.adjoints[slot] = 0.0
     work.adjoints[program.log_prior] += density.prior_weight
@@ -108,7 +111,9 @@ def value_and_gradient(density: Density, position: Floats) -> tuple[float, Float
 
 
 @compiled
-def evaluate(density: Density, points: Floats, slots: Slots, with_likelihood: bool) -> tuple[Floats, Floats, Floats]:
+def evaluate(
+    density: Density, points: Floats, slots: Slots, with_likelihood: bool
+) -> tuple[Floats, Floats, Floats]:
     """For points by (coordinate, point): log densities, log-likelihoods, and the values of the slots."""
     program, count = density.program, points.shape[1]
     size, (blocks, width) = len(program.code.constants), program.theta.shape

@@ -188,9 +188,13 @@ class Distribution:
         return self.quantile(rng.random(size))
 
     def within(self, lower: Any, upper: Any) -> "Distribution":
-        cut = Distribution(self.name, self.arguments, np.maximum(self.lower, lower), np.minimum(self.upper, upper))
+        cut = Distribution(
+            self.name, self.arguments, np.maximum(self.lower, lower), np.minimum(self.upper, upper)
+        )
         if not np.all(cut.lower < cut.upper) or not np.all(cut._probabilities[0] < cut._probabilities[1]):
-            raise RecoupError(f"{self.name}(...) has no probability between {np.max(lower):g} and {np.min(upper):g}")
+            raise RecoupError(
+                f"{self.name}(...) has no probability between {np.max(lower):g} and {np.min(upper):g}"
+            )
         return cut
 
 
@@ -205,7 +209,11 @@ def distribution(name: str, /, *positional: Any, **named: Any) -> Distribution:
         if other in named and argument not in named:
             named[argument] = np.divide(1, named.pop(other))
     for key in named:
-        require_known(f"argument of {name}", key, dict.fromkeys([*family.arguments, *family.reciprocals, "lower", "upper"]))
+        require_known(
+            f"argument of {name}",
+            key,
+            dict.fromkeys([*family.arguments, *family.reciprocals, "lower", "upper"]),
+        )
     complete = set(family.arguments) <= given.keys() | named.keys()
     repeated = given.keys() & named.keys() or named.keys() & family.reciprocals.keys()
     if len(positional) > len(family.arguments) or repeated or not complete:
@@ -213,7 +221,9 @@ def distribution(name: str, /, *positional: Any, **named: Any) -> Distribution:
     given |= named
     for key in family.arguments:
         if not np.all(np.isfinite(given[key])) or (key in family.positive and not np.all(given[key] > 0)):
-            raise RecoupError(f"in {usage}, {key} must be {'positive' if key in family.positive else 'finite'}")
+            raise RecoupError(
+                f"in {usage}, {key} must be {'positive' if key in family.positive else 'finite'}"
+            )
     arguments = tuple(given[key] for key in family.arguments)
     whole = Distribution(name, arguments, *family.support(*arguments))
     if "lower" not in given and "upper" not in given:
@@ -236,7 +246,9 @@ def is_random(expression: Expression) -> bool:
     return any(getattr(call.func, "id", None) in FAMILIES for call in expression.calls)
 
 
-def draw_expression(expression: Expression, values: Mapping[str, Any], rng: np.random.Generator, size: int | None = None) -> Any:
+def draw_expression(
+    expression: Expression, values: Mapping[str, Any], rng: np.random.Generator, size: int | None = None
+) -> Any:
     """The value of an expression in which each distribution stands for a draw from it."""
 
     def sampler(name: str) -> Callable[..., Any]:

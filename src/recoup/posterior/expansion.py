@@ -16,7 +16,9 @@ def expand(posterior: Posterior, terms: Mapping[str, Floats], deviations: Mappin
     """Average the curvature over some points: terms by (point,) and deviations by (point, subject)."""
     structure = posterior.structure
     subjects, count = structure.subjects.codes, len(structure.subjects.levels)
-    eta = np.array([np.atleast_2d(structure.predictor(name, terms, deviations)) for name in structure.effects])
+    eta = np.array(
+        [np.atleast_2d(structure.predictor(name, terms, deviations)) for name in structure.effects]
+    )
     slopes, curvatures = zip(*(_derivatives(posterior, eta[:, point]) for point in range(eta.shape[1])))
 
     shared, own = (
@@ -38,7 +40,8 @@ def expand(posterior: Posterior, terms: Mapping[str, Floats], deviations: Mappin
         np.add.at(precision[:, index], subjects, design[:, [index]] * curvature[:, row, rows] * design)
     precision = _without_negative_curvature(precision)
     centre = np.column_stack(
-        [np.full(count, terms[name].mean()) for _, name, _ in shared] + [deviations[name].mean(axis=0) for _, name, _ in own]
+        [np.full(count, terms[name].mean()) for _, name, _ in shared]
+        + [deviations[name].mean(axis=0) for _, name, _ in own]
     )
     linear += np.einsum("sij,sj->si", precision, centre)
     for index, (_, name, _) in enumerate(shared):
@@ -58,10 +61,14 @@ def _derivatives(posterior: Posterior, eta: Floats) -> tuple[Floats, Floats]:
     probes = eta[:, :, None] + steps[:, :, None] * np.hstack([np.zeros((size, 1)), moves, -moves])[:, None, :]
     held = [name in posterior.pinned for name in structure.effects]
     probes[held] = eta[held][:, :, None]
-    natural: dict[str, Any] = {name: np.full(probes.shape[1:], value) for name, value in structure.fixed.items()}
+    natural: dict[str, Any] = {
+        name: np.full(probes.shape[1:], value) for name, value in structure.fixed.items()
+    }
     for effects, probe in zip(structure.effects.values(), probes):
         natural[effects.name] = effects.to_natural(probe, natural)
-    values = posterior.likelihood.values(np.stack([natural[name] for name in structure.model.parameter_names], axis=1))
+    values = posterior.likelihood.values(
+        np.stack([natural[name] for name in structure.model.parameter_names], axis=1)
+    )
     values[~np.isfinite(values).all(axis=1)] = 0
     ahead, behind = np.split(values[:, 1:], 2, axis=1)
     bends = 2 * values[:, :1] - ahead - behind

@@ -45,7 +45,9 @@ class Predictor:
         self._masked = _VARIABLE.sub(self._mask, self.text)
         if not re.fullmatch(r"(v\d+|[01](?!\d)|[-+*:/() ])+", self._masked) or self._masked.count("*") > 8:
             raise RecoupError(f"cannot read the terms '{self.text}'")
-        self.variables = tuple(dict.fromkeys(n for source in self._sources.values() for n in sorted(source.names)))
+        self.variables = tuple(
+            dict.fromkeys(n for source in self._sources.values() for n in sorted(source.names))
+        )
 
     def _mask(self, match: re.Match[str]) -> str:
         found = match.group()
@@ -71,9 +73,13 @@ class Predictor:
         results = {}
         for source in self._sources.values():
             value = source(columns, allowed)
-            if not isinstance(value, Factor) and (np.shape(value) != (len(table),) or not np.isfinite(value).all()):
+            if not isinstance(value, Factor) and (
+                np.shape(value) != (len(table),) or not np.isfinite(value).all()
+            ):
                 raise RecoupError(f"{source.text} must be a finite number in every row")
-            name = re.sub(r"^factor\((.*)\)$", r"\1", source.text) if source.calls else next(iter(source.names))
+            name = (
+                re.sub(r"^factor\((.*)\)$", r"\1", source.text) if source.calls else next(iter(source.names))
+            )
             results[re.sub(r"[^\w.]", "", name)] = value if isinstance(value, Factor) else value.astype(float)
         if len(results) < len(self._sources):
             raise RecoupError(f"two terms of '{self.text}' would have the same name")
@@ -83,7 +89,9 @@ class Predictor:
         values = self.values(table)
         for name, column in values.items():
             if isinstance(column, Factor) and not 2 <= len(column.levels) <= MAX_TERMS:
-                raise RecoupError(f"the factor {name} has {len(column.levels)} level(s); it needs 2 to {MAX_TERMS}")
+                raise RecoupError(
+                    f"the factor {name} has {len(column.levels)} level(s); it needs 2 to {MAX_TERMS}"
+                )
         sizes = tuple(len(column.levels) if isinstance(column, Factor) else 0 for column in values.values())
         labels, columns = list(values), list(values.values())
 
@@ -117,10 +125,15 @@ def _expand(masked: str, sizes: tuple[int, ...]) -> list[_Product]:
     import pandas as pd
     from formulae import design_matrices
 
-    if np.prod([max(size, 1) for size in sizes], dtype=float) > 100 * MAX_TERMS and re.search("[*:/]", masked):
+    if np.prod([max(size, 1) for size in sizes], dtype=float) > 100 * MAX_TERMS and re.search(
+        "[*:/]", masked
+    ):
         raise RecoupError(f"too many terms; the limit is {MAX_TERMS}")
     rows = np.arange(max(*sizes, 2))
-    frame = {f"v{i}": pd.Categorical(rows % size, ordered=True) if size else rows + 0.5 for i, size in enumerate(sizes)}
+    frame = {
+        f"v{i}": pd.Categorical(rows % size, ordered=True) if size else rows + 0.5
+        for i, size in enumerate(sizes)
+    }
     try:
         common = design_matrices(masked, pd.DataFrame(frame)).common
     except Exception:  # its parser raises many kinds
@@ -129,7 +142,9 @@ def _expand(masked: str, sizes: tuple[int, ...]) -> list[_Product]:
     if len(labels) > MAX_TERMS:
         raise RecoupError(f"{len(labels)} terms; the limit is {MAX_TERMS}")
     parts = (re.findall(r"v(\d+)(?:\[(\d+)\])?", label) for label in labels)
-    return [tuple((int(variable), int(level) if level else None) for variable, level in part) for part in parts]
+    return [
+        tuple((int(variable), int(level) if level else None) for variable, level in part) for part in parts
+    ]
 
 
 def _main_columns(products: list[_Product], matrix: Floats) -> tuple[int, ...]:
@@ -186,6 +201,8 @@ class Formula:
 def _read_bar(terms: str, bar: str, grouping: str) -> Bar:
     match = _GROUPING.fullmatch(grouping.strip())
     if not match:
-        raise RecoupError(f"after '{bar}' write the subject column or gr(SUBJECT, by = GROUP), not '{grouping.strip()}'")
+        raise RecoupError(
+            f"after '{bar}' write the subject column or gr(SUBJECT, by = GROUP), not '{grouping.strip()}'"
+        )
     subject, by = match[1] or match[2], match[3]
     return Bar(Predictor(terms), subject.strip("`"), bar == "|", by and by.strip("`"))

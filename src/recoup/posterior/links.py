@@ -76,9 +76,15 @@ def link_for(parameter: Parameter, name: str | None = None) -> Link:
     name = name or parameter.link or default
     require_known("link", name, _FUNCTIONS)
     if name == "fraction" and not (parameter.below and has_floor):
-        raise RecoupError(f"the fraction link needs a parameter that lies below another, unlike {parameter.name}")
+        raise RecoupError(
+            f"the fraction link needs a parameter that lies below another, unlike {parameter.name}"
+        )
     if name == "fraction":
         return Link(name, parameter.lower)
     if name == "logit":
-        return Link(name, parameter.lower, parameter.upper) if has_floor and has_ceiling else Link(name, 0.0, 1.0)
+        return (
+            Link(name, parameter.lower, parameter.upper)
+            if has_floor and has_ceiling
+            else Link(name, 0.0, 1.0)
+        )
     return IDENTITY if name == "identity" else Link(name, 0.0)

@@ -50,7 +50,10 @@ class Space:
         points = points.copy()
         for index, placed in enumerate(self.recording.placed):
             if placed.name in values:
-                limits = (self.values(points, x.slots)[0] if isinstance(x, Node) else x for x in (placed.lower, placed.upper))
+                limits = (
+                    self.values(points, x.slots)[0] if isinstance(x, Node) else x
+                    for x in (placed.lower, placed.upper)
+                )
                 with np.errstate(all="ignore"):
                     free = unconstrain(np.asarray(values[placed.name], dtype=float), *limits)
                 points[index] = (free - placed.centre) / placed.scale
@@ -62,7 +65,9 @@ class Posterior:
         """`data` has the trials of the table's first row, then those of its second, and so on."""
         self.prior, self.structure, self.model = prior, prior.structure, prior.structure.model
         self.rows = len(data[self.model.columns[0].name])
-        per_trial = {name: data[name] for name, s in self.model.all_settings.items() if s.per_trial and name in data}
+        per_trial = {
+            name: data[name] for name, s in self.model.all_settings.items() if s.per_trial and name in data
+        }
         settings = self.model.complete_settings({**prior.specification.settings, **per_trial}, for_fit=True)
         columns = {column.name: data[column.name] for column in self.model.columns}
         self.data = {**columns, **spread_settings(self.model, settings, self.rows)}
@@ -76,7 +81,9 @@ class Posterior:
         return np.split(order, np.flatnonzero(np.diff(block_of_trial[order])) + 1)
 
     def select(self, rows: Any) -> dict[str, Any]:
-        return {name: value[rows] if isinstance(value, np.ndarray) else value for name, value in self.data.items()}
+        return {
+            name: value[rows] if isinstance(value, np.ndarray) else value for name, value in self.data.items()
+        }
 
     @functools.cached_property
     def blocks(self) -> list[dict[str, Any]]:
@@ -90,7 +97,11 @@ class Posterior:
     def caps(self) -> dict[str, Floats]:
         """By block, the value that the data keep a parameter below."""
         capped = [parameter for parameter in self.model.parameters if parameter.cap]
-        return {p.name: np.array([float(p.cap(SimpleNamespace(**block))) for block in self.blocks]) for p in capped if p.cap}
+        return {
+            p.name: np.array([float(p.cap(SimpleNamespace(**block))) for block in self.blocks])
+            for p in capped
+            if p.cap
+        }
 
     @functools.cached_property
     def pinned(self) -> frozenset[str]:
@@ -100,7 +111,9 @@ class Posterior:
             parameter, cap, effects = self.model.parameter(name), caps.min(), self.structure.effects.get(name)
             if effects is None:
                 if self.structure.fixed[name] > cap:
-                    raise RecoupError(f"{name} is fixed at {self.structure.fixed[name]:g}, but the data allow at most {cap:g}")
+                    raise RecoupError(
+                        f"{name} is fixed at {self.structure.fixed[name]:g}, but the data allow at most {cap:g}"
+                    )
             elif cap == parameter.lower and parameter.closed and not effects.formula:
                 pinned.add(name)
             elif cap <= (lowest := self.prior.specification.priors[name].lower):
@@ -140,7 +153,12 @@ class Posterior:
                 constants[slots] = self._caps_on_link_scale(name)
             program = program._replace(code=program.code._replace(constants=constants))
         likelihood, kernel = self.likelihood, self.likelihood.kernel
-        return Space(Density(program, likelihood.buffer, likelihood.spans, kernel.values_address, kernel.gradients_address), recording)
+        return Space(
+            Density(
+                program, likelihood.buffer, likelihood.spans, kernel.values_address, kernel.gradients_address
+            ),
+            recording,
+        )
 
     def _caps_on_link_scale(self, name: str) -> Floats:
         link, caps = self.structure.effects[name].link, self.caps[name]

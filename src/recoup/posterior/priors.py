@@ -33,7 +33,7 @@ class TermPrior:
     centring: Floats | None = None
 
     def __str__(self) -> str:
-        return str(self.distribution) + ("" if self.link is IDENTITY else " on the natural scale")
+        return str(self.distribution) + ("" if self.link == IDENTITY else " on the natural scale")
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -70,7 +70,10 @@ class JointPrior:
 
     def check_names(self) -> None:
         """Refuse priors that apply to nothing."""
-        valid = [*self.structure.effects, *(name for name in self.structure.names if not name.startswith("cor("))]
+        valid = [
+            *self.structure.effects,
+            *(name for name in self.structure.names if not name.startswith("cor(")),
+        ]
         for effects in self.structure.effects.values():
             valid += ["sd", f"sd({effects.name})"] * bool(effects.covariances)
             valid += ["cor", f"cor({effects.name})"] * any(c.pairs for c in effects.covariances)
@@ -91,7 +94,9 @@ class JointPrior:
                     centring = np.average(terms.matrix, axis=0, weights=self.structure.weights)
                     centring[column] = 0
                 with located(f"priors.{effects.name}"):
-                    natural = given[effects.name].within(max(link.floor, self._floor(effects.name)), link.ceiling)
+                    natural = given[effects.name].within(
+                        max(link.floor, self._floor(effects.name)), link.ceiling
+                    )
                 self.terms[name] = TermPrior(natural, link, centring)
 
     def _floor(self, name: str) -> float:
@@ -135,19 +140,30 @@ class JointPrior:
 
     def _draw_uncut(self, rng: np.random.Generator, size: int) -> dict[str, Floats]:
         draws = {name: prior.distribution.draw(rng, size) for name, prior in self.terms.items()}
-        typical: dict[str, Any] = {n: np.full((size, self.structure.block_count), v) for n, v in self.structure.fixed.items()}
+        typical: dict[str, Any] = {
+            n: np.full((size, self.structure.block_count), v) for n, v in self.structure.fixed.items()
+        }
         for effects in self.structure.effects.values():
             terms, ceiling = effects.population, typical.get(effects.parameter.below or "")
             for column in terms.main:
                 name = terms.names[column]
                 prior, block = self.terms[name], int(terms.matrix[:, column].argmax())
-                draws[name] = prior.link.under(None if ceiling is None else ceiling[..., block]).from_natural(draws[name])
+                draws[name] = prior.link.under(None if ceiling is None else ceiling[..., block]).from_natural(
+                    draws[name]
+                )
                 if prior.centring is not None:
-                    draws[name] = draws[name] - prior.centring @ np.array([draws[other] for other in terms.names])
+                    draws[name] = draws[name] - prior.centring @ np.array(
+                        [draws[other] for other in terms.names]
+                    )
             with np.errstate(all="ignore"):
-                typical[effects.name] = effects.to_natural(self.structure.predictor(effects.name, draws), typical)
+                typical[effects.name] = effects.to_natural(
+                    self.structure.predictor(effects.name, draws), typical
+                )
             for covariance in effects.covariances:
-                partials = [2 * rng.beta(shape, shape, size) - 1 for shape in self.partial_correlation_shapes(covariance)]
+                partials = [
+                    2 * rng.beta(shape, shape, size) - 1
+                    for shape in self.partial_correlation_shapes(covariance)
+                ]
                 draws |= correlations(covariance, cholesky_rows(covariance, partials))
         return draws
 

@@ -46,12 +46,18 @@ class _Recorder:
         self.coordinates, self.tape = coordinates, coordinates.tape
         self.subjects, self.subject_count = self.structure.subjects.codes, len(self.structure.subjects.levels)
         blocks = self.structure.block_count
-        self.caps = {e.name: self.tape.node(np.zeros(blocks)) for e in self.structure.effects.values() if e.parameter.cap}
+        self.caps = {
+            e.name: self.tape.node(np.zeros(blocks))
+            for e in self.structure.effects.values()
+            if e.parameter.cap
+        }
         self.values: dict[str, Any] = {}  # group-level parameters
         self.deviations: dict[str, Node] = {}
         self.typical_eta: dict[str, Any] = {}
         # Natural values by block: those of the median subject, and the subjects' own.
-        self.typical: dict[str, Any] = {name: np.full(blocks, value) for name, value in self.structure.fixed.items()}
+        self.typical: dict[str, Any] = {
+            name: np.full(blocks, value) for name, value in self.structure.fixed.items()
+        }
         self.own: dict[str, Any] = dict(self.typical)
 
     def run(self) -> Recording:
@@ -72,10 +78,19 @@ class _Recorder:
         log_prior = tape.join([*coordinates.log_prior, by_subject]).sum()
         log_jacobian = tape.join(coordinates.log_jacobian).sum()
         theta = tape.stack([self.own[name] for name in self.structure.model.parameter_names])
-        outputs = [*(self.values[n] for n in self.structure.names), *(self.deviations[n] for n in self.structure.varying_names)]
-        slots = tape.join(coordinates.nodes).slots, np.ascontiguousarray(theta.slots), tape.join(outputs).slots
+        outputs = [
+            *(self.values[n] for n in self.structure.names),
+            *(self.deviations[n] for n in self.structure.varying_names),
+        ]
+        slots = (
+            tape.join(coordinates.nodes).slots,
+            np.ascontiguousarray(theta.slots),
+            tape.join(outputs).slots,
+        )
         program = Program(tape.finish(), *slots, int(log_prior.slots), int(log_jacobian.slots))
-        return Recording(program, coordinates.placed, {n: cap.slots for n, cap in self.caps.items()}, by_subject.slots)
+        return Recording(
+            program, coordinates.placed, {n: cap.slots for n, cap in self.caps.items()}, by_subject.slots
+        )
 
     def _spread(self, covariance: Covariance) -> list[list[Any]]:
         """Place SDs and correlations. Returns the rows of the triangle that makes deviations standard normal."""
@@ -84,7 +99,9 @@ class _Recorder:
             self.values[name] = self.coordinates.spread(name, *prior.limits, prior.quartiles)
             self.coordinates.log_prior.append(prior.distribution.log_density(self.values[name]))
         partials = []
-        for name, shape in zip(covariance.correlation_names, self.prior.partial_correlation_shapes(covariance)):
+        for name, shape in zip(
+            covariance.correlation_names, self.prior.partial_correlation_shapes(covariance)
+        ):
             partials.append(self.coordinates.spread(name, -1.0, 1.0, _CORRELATION_QUARTILES))
             if shape != 1:
                 self.coordinates.log_prior.append(log(1 - partials[-1] * partials[-1]) * (shape - 1))
@@ -110,7 +127,9 @@ class _Recorder:
 
     def _population(self, effects: Effects) -> None:
         terms = effects.population
-        alike = not effects.varying.names and (effects.link.name != "fraction" or effects.parameter.below in self.own)
+        alike = not effects.varying.names and (
+            effects.link.name != "fraction" or effects.parameter.below in self.own
+        )
         others = [column for column in range(len(terms.names)) if column not in terms.main]
         for column in others:
             self._term(effects, column, [], [], 0.0)
@@ -133,39 +152,58 @@ class _Recorder:
     def _weigh(self, matrix: Any, names: tuple[str, ...], columns: Collection[int]) -> Any:
         if not columns:
             return 0.0
-        return dot(matrix[..., list(columns)], self.tape.stack([self.values[names[column]] for column in columns]))
+        return dot(
+            matrix[..., list(columns)], self.tape.stack([self.values[names[column]] for column in columns])
+        )
 
-    def _term(self, effects: Effects, column: int, floors: list[Any], ceilings: list[Any], shift: Any) -> None:
+    def _term(
+        self, effects: Effects, column: int, floors: list[Any], ceilings: list[Any], shift: Any
+    ) -> None:
         name = effects.population.names[column]
         if name in self.pinned:
             self.values[name] = self.tape.node(effects.parameter.lower)
             return
         prior = self.prior.terms[name]
-        own_floor, own_ceiling = ([np.full(1, limit) - shift] if math.isfinite(limit) else [] for limit in prior.limits)
+        own_floor, own_ceiling = (
+            [np.full(1, limit) - shift] if math.isfinite(limit) else [] for limit in prior.limits
+        )
         lower, upper = self._tightest(floors + own_floor, -1), self._tightest(ceilings + own_ceiling, 1)
         self.values[name] = self.coordinates.population(name, lower, upper, prior.quartiles)
         link, eta = prior.link, self.values[name] + shift
         if link.name == "fraction":
-            link = link.under(self.typical[str(effects.parameter.below)][effects.population.matrix[:, column].argmax()])
-            self.coordinates.log_prior += walls(link.to_natural(eta), prior.distribution.lower, prior.distribution.upper)
-        self.coordinates.log_prior += [prior.distribution.log_density(link.to_natural(eta)), link.log_slope(eta)]
+            link = link.under(
+                self.typical[str(effects.parameter.below)][effects.population.matrix[:, column].argmax()]
+            )
+            self.coordinates.log_prior += walls(
+                link.to_natural(eta), prior.distribution.lower, prior.distribution.upper
+            )
+        self.coordinates.log_prior += [
+            prior.distribution.log_density(link.to_natural(eta)),
+            link.log_slope(eta),
+        ]
 
     def _tightest(self, limits: list[Any], sign: int) -> Any:
         """The lowest of the ceilings (sign 1) or the highest of the floors (sign -1)."""
-        constant = min((float(np.min(sign * limit)) for limit in limits if not isinstance(limit, Node)), default=math.inf)
+        constant = min(
+            (float(np.min(sign * limit)) for limit in limits if not isinstance(limit, Node)), default=math.inf
+        )
         moving = [limit * sign for limit in limits if isinstance(limit, Node)]
         if not moving:
             return sign * constant
         joined = self.tape.join([*moving, constant] if math.isfinite(constant) else moving)
         return smallest(joined, np.zeros(joined.slots.size, np.int64), 1)[0] * sign
 
-    def _limits(self, effects: Effects, known: Mapping[str, Any], *, capped: bool) -> tuple[list[Any], list[Any]]:
+    def _limits(
+        self, effects: Effects, known: Mapping[str, Any], *, capped: bool
+    ) -> tuple[list[Any], list[Any]]:
         """The floors and ceilings on the link scale, by block, that follow from what has been placed."""
         parameter, link = effects.parameter, effects.link
         if link.name == "fraction":
             return [], []
         bounds = (link.limit(parameter.lower), link.limit(parameter.upper))
-        floors, ceilings = ([np.full(self.structure.block_count, b)] if math.isfinite(b) else [] for b in bounds)
+        floors, ceilings = (
+            [np.full(self.structure.block_count, b)] if math.isfinite(b) else [] for b in bounds
+        )
         if parameter.below in known:
             ceilings.append(link.from_natural(known[parameter.below]))
         for other in self.structure.model.parameters:
@@ -181,7 +219,9 @@ class _Recorder:
             return cap + walls(value, -math.inf, effects.parameter.upper)
         eta = effects.link.from_natural(value)
         floors, ceilings = self._limits(effects, known, capped=capped)
-        return [w for f in floors for w in walls(eta, f, math.inf)] + [w for c in ceilings for w in walls(eta, -math.inf, c)]
+        return [w for f in floors for w in walls(eta, f, math.inf)] + [
+            w for c in ceilings for w in walls(eta, -math.inf, c)
+        ]
 
     def _subjects(self, effects: Effects) -> None:
         terms, eta = effects.varying, self.typical_eta[effects.name]
@@ -192,7 +232,9 @@ class _Recorder:
             if column in terms.main:
                 lower = self._tightest_by_subject([limit - eta for limit in floors], blocks, -1)
                 upper = self._tightest_by_subject([limit - eta for limit in ceilings], blocks, 1)
-            self.deviations[name] = self.coordinates.deviations(self.subject_count, lower, upper, self.values.get(name, 0.0))
+            self.deviations[name] = self.coordinates.deviations(
+                self.subject_count, lower, upper, self.values.get(name, 0.0)
+            )
             eta = dot(terms.matrix[:, [column]], self.deviations[name][self.subjects, None]) + eta
         self.own[effects.name] = effects.to_natural(eta, self.own)
         if not terms.main or effects.link.name == "fraction":
@@ -206,8 +248,12 @@ class _Recorder:
         return smallest(joined, np.tile(self.subjects[blocks], len(limits)), self.subject_count) * sign
 
     def _subject_prior(self, effects: Effects, covariance: Covariance, whitening: list[list[Any]]) -> None:
-        deviations = [self.deviations[effects.varying.names[c]][covariance.subjects] for c in covariance.columns]
-        standard = [sum(weight * deviation for weight, deviation in zip(row, deviations)) for row in whitening]
+        deviations = [
+            self.deviations[effects.varying.names[c]][covariance.subjects] for c in covariance.columns
+        ]
+        standard = [
+            sum(weight * deviation for weight, deviation in zip(row, deviations)) for row in whitening
+        ]
         log_density = sum(z * z for z in standard) * -0.5 + sum(log(row[-1]) for row in whitening)
         self._add_by_subject(log_density, covariance.subjects)
 

@@ -43,7 +43,9 @@ class Specification:
 
     def structure(self, table: Table) -> Structure:
         split_by = () if self.model.independent_trials else self.resets
-        return Structure(self.model, table, formulas=self.formulas, links=self.links, fixed=self.fixed, split_by=split_by)
+        return Structure(
+            self.model, table, formulas=self.formulas, links=self.links, fixed=self.fixed, split_by=split_by
+        )
 
     def pooled(self) -> "Specification":
         """The same fit for identical subjects."""
@@ -69,14 +71,20 @@ class Specification:
         found = []
         scaled = self.model.identified_up_to_scale
         if scaled and not self.fixed.keys() & set(scaled):
-            found.append(f"{', '.join(scaled)} are not identified together: only their priors set their scale. Fix one.")
+            found.append(
+                f"{', '.join(scaled)} are not identified together: only their priors set their scale. Fix one."
+            )
         for name, effects in self.structure(table).effects.items():
             terms = effects.population
             if f"{name}_{INTERCEPT}" in effects.varying.names and not terms.main:
                 centre = float(effects.link.under(1.0).to_natural(0.0))
-                found.append(f"the formula for {name} has no intercept, so subjects vary around {centre:g}. Drop the '0 +'.")
+                found.append(
+                    f"the formula for {name} has no intercept, so subjects vary around {centre:g}. Drop the '0 +'."
+                )
             if terms.names and np.linalg.matrix_rank(terms.matrix) < len(terms.names):
-                found.append(f"the terms {', '.join(terms.names)} are not identified: the data cannot tell them apart.")
+                found.append(
+                    f"the terms {', '.join(terms.names)} are not identified: the data cannot tell them apart."
+                )
         return found
 
 
@@ -138,13 +146,19 @@ def specify(
 ) -> Specification:
     """Check what the user wrote, and fill in the model's defaults. Expressions may use the constants."""
     formulas = read_formulas(model, formula)
-    held = {p.name: p.fixed for p in model.parameters if p.fixed is not None and p.name not in {*priors, *formulas}}
+    held = {
+        p.name: p.fixed
+        for p in model.parameters
+        if p.fixed is not None and p.name not in {*priors, *formulas}
+    }
     for name, value in fixed.items():
         with located(f"fixed.{name}"):
             held[model.parameter(name).name] = float(number(value, constants))
             model.check_values(held)
             if name in priors or name in formulas:
-                raise RecoupError(f"{name} cannot be both fixed and given a {'prior' if name in priors else 'formula'}")
+                raise RecoupError(
+                    f"{name} cannot be both fixed and given a {'prior' if name in priors else 'formula'}"
+                )
     if len(held) == len(model.parameters):
         raise RecoupError("fixed: every parameter is fixed, which leaves nothing to estimate")
 
@@ -157,7 +171,9 @@ def specify(
                 model.parameter(name)
             expression = Expression(text, constants)
             if others := sorted(expression.names & set(model.parameter_names)):
-                raise RecoupError(f"a prior cannot refer to a parameter ({others[0]}); constraints apply by themselves")
+                raise RecoupError(
+                    f"a prior cannot refer to a parameter ({others[0]}); constraints apply by themselves"
+                )
             if name == "cor" or name.startswith("cor("):
                 shapes[name] = _lkj_shape(expression, constants)
                 continue

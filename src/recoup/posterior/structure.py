@@ -86,7 +86,11 @@ class Structure:
         self.first_rows, self.block_of_row = table.groups([*sequences, *variables])
         self.block_count = len(self.first_rows)
         if not model.independent_trials and self.block_count > len(table.groups(sequences)[0]):
-            changing = [v for v in variables if len(table.groups([*sequences, v])[0]) > len(table.groups(sequences)[0])]
+            changing = [
+                v
+                for v in variables
+                if len(table.groups([*sequences, v])[0]) > len(table.groups(sequences)[0])
+            ]
             raise RecoupError(
                 f"{model.name} learns from trial to trial, but {changing[0]} changes within a sequence. "
                 f"If learning starts afresh there, declare it: resets = ['{changing[0]}'], or --resets {changing[0]}"
@@ -99,16 +103,27 @@ class Structure:
         for name in dependency_order(model):
             if name not in fixed:
                 with located(f"formula for {name}"):
-                    self.effects[name] = self._effects(model.parameter(name), formulas.get(name), links.get(name))
+                    self.effects[name] = self._effects(
+                        model.parameter(name), formulas.get(name), links.get(name)
+                    )
 
     def _effects(self, parameter: Parameter, formula: Formula | None, link: Link | None) -> Effects:
         none = Terms((), np.empty((self.block_count, 0)), ())
         if formula is None or link is None:
-            return Effects(parameter, None, IDENTITY, Terms((parameter.name,), np.ones((self.block_count, 1)), (0,)), none, ())
+            return Effects(
+                parameter,
+                None,
+                IDENTITY,
+                Terms((parameter.name,), np.ones((self.block_count, 1)), (0,)),
+                none,
+                (),
+            )
 
         def terms_of(predictor: Any) -> Terms:
             terms = predictor.terms(self.table)
-            return Terms(tuple(f"{parameter.name}_{n}" for n in terms.names), terms.matrix[self.first_rows], terms.main)
+            return Terms(
+                tuple(f"{parameter.name}_{n}" for n in terms.names), terms.matrix[self.first_rows], terms.main
+            )
 
         population, varying = terms_of(formula.population), none
         covariances: list[Covariance] = []
@@ -133,11 +148,15 @@ class Structure:
                 for code, level in enumerate(by.levels)
             }
             if sum(map(len, groups.values())) > len(self.subjects.levels):
-                raise RecoupError(f"in gr({bar.subject}, by = {bar.by}), each subject must be in one group only")
+                raise RecoupError(
+                    f"in gr({bar.subject}, by = {bar.by}), each subject must be in one group only"
+                )
         everything = range(len(names))
         sets = [tuple(everything)] if bar.correlated and names else [(index,) for index in everything]
         return [
-            Covariance(tuple(offset + i for i in together), tuple(names[i] + suffix for i in together), subjects)
+            Covariance(
+                tuple(offset + i for i in together), tuple(names[i] + suffix for i in together), subjects
+            )
             for suffix, subjects in groups.items()
             for together in sets
         ]
@@ -146,7 +165,10 @@ class Structure:
     def names(self) -> tuple[str, ...]:
         """The group-level parameters: all population terms in the model's order, then SDs and correlations."""
         effects = [self.effects[name] for name in self.model.parameter_names if name in self.effects]
-        return (*(n for e in effects for n in e.population.names), *(n for e in effects for n in e.spread_names))
+        return (
+            *(n for e in effects for n in e.population.names),
+            *(n for e in effects for n in e.spread_names),
+        )
 
     @functools.cached_property
     def varying_names(self) -> tuple[str, ...]:
@@ -172,14 +194,25 @@ class Structure:
             return replace(terms, matrix=sums / weights[:, None])
 
         cells, first_blocks = copy.copy(self), np.unique(cell_of_block, return_index=True)[1]
-        cells.block_count, cells.weights, cells.block_of_row = len(weights), weights, cell_of_block[self.block_of_row]
+        cells.block_count, cells.weights, cells.block_of_row = (
+            len(weights),
+            weights,
+            cell_of_block[self.block_of_row],
+        )
         cells.first_rows, cells.subjects = self.first_rows[first_blocks], self.subjects[first_blocks]
-        cells.effects = {n: replace(e, population=mean(e.population), varying=mean(e.varying)) for n, e in self.effects.items()}
+        cells.effects = {
+            n: replace(e, population=mean(e.population), varying=mean(e.varying))
+            for n, e in self.effects.items()
+        }
         return cells
 
-    def predictor(self, name: str, terms: Mapping[str, Any], deviations: Mapping[str, Any] | None = None) -> Any:
+    def predictor(
+        self, name: str, terms: Mapping[str, Any], deviations: Mapping[str, Any] | None = None
+    ) -> Any:
         """One parameter on its link scale by (..., block), from terms by (...) and deviations by (..., subject)."""
         effects = self.effects[name]
+        if effects.formula is None:
+            return np.asarray(terms[name])[..., None].repeat(self.block_count, axis=-1)
         eta: Any = np.zeros(self.block_count)
         if effects.population.names:
             columns = np.broadcast_arrays(*(terms[term] for term in effects.population.names))
@@ -189,11 +222,26 @@ class Structure:
             eta = eta + dot(effects.varying.matrix, own[..., self.subjects.codes, :])
         return eta
 
-    def natural(self, terms: Mapping[str, Any], deviations: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """Every parameter by (..., block). Without deviations, they are those of the median subject."""
-        values: dict[str, Any] = {name: np.full(self.block_count, value) for name, value in self.fixed.items()}
-        for name, effects in self.effects.items():
-            values[name] = effects.to_natural(self.predictor(name, terms, deviations), values)
+    def sources(self, names: Collection[str]) -> list[Effects]:
+        """The effects that these parameters' values follow from, in order."""
+        needed = set(names)
+        for effects in reversed(self.effects.values()):
+            if effects.name in needed and effects.link.name == "fraction":
+                needed.add(str(effects.parameter.below))
+        return [effects for effects in self.effects.values() if effects.name in needed]
+
+    def natural(
+        self,
+        terms: Mapping[str, Any],
+        deviations: Mapping[str, Any] | None = None,
+        names: Collection[str] | None = None,
+    ) -> dict[str, Any]:
+        """Parameters by (..., block), all by default. Without deviations, they are the median subject's."""
+        values: dict[str, Any] = {
+            name: np.full(self.block_count, value) for name, value in self.fixed.items()
+        }
+        for effects in self.effects.values() if names is None else self.sources(names):
+            values[effects.name] = effects.to_natural(self.predictor(effects.name, terms, deviations), values)
         return values
 
 

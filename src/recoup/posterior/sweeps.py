@@ -78,7 +78,11 @@ def forward(code: Code, values: Floats, lanes: int, left: Floats, right: Floats)
                     result = 0.0 if operation == LINEAR else np.inf
                     for term in range(code.left[_at(slot)], code.right[_at(slot)]):
                         value = values[_at(code.terms[_at(term)] * lanes + lane)]
-                        result = result + code.weights[_at(term)] * value if operation == LINEAR else min(result, value)
+                        result = (
+                            result + code.weights[_at(term)] * value
+                            if operation == LINEAR
+                            else min(result, value)
+                        )
                     values[_at(slot * lanes + lane)] = result
         elif lanes == 1:
             for slot in range(first, end):

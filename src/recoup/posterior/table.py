@@ -26,7 +26,9 @@ class Factor:
         levels, codes = np.unique(values, return_inverse=True)
         if levels.dtype.kind in "fiu":
             return cls(tuple(f"{level:.12g}" for level in levels), codes)
-        keys = [(0, int(text), text) if text.isdecimal() else (1, 0, text.casefold()) for text in map(str, levels)]
+        keys = [
+            (0, int(text), text) if text.isdecimal() else (1, 0, text.casefold()) for text in map(str, levels)
+        ]
         order = sorted(range(len(levels)), key=keys.__getitem__)
         return cls(tuple(str(levels[index]) for index in order), np.argsort(order)[codes])
 
@@ -47,7 +49,9 @@ class Table:
     @classmethod
     def of(cls, columns: Mapping[str, NDArray[Any]], rows: int) -> "Table":
         """One row for each trial. Columns of text become factors."""
-        typed = {name: v.astype(float) if v.dtype.kind in "fiub" else Factor.of(v) for name, v in columns.items()}
+        typed = {
+            name: v.astype(float) if v.dtype.kind in "fiub" else Factor.of(v) for name, v in columns.items()
+        }
         return cls(typed, np.ones(rows))
 
     def __len__(self) -> int:

@@ -14,6 +14,7 @@ HYPOTHESIS_STATISTICS = (
     "probability",
     "evidence_ratio",
     "accepted",
+    "holds",
 )
 
 # Each variable's own dimensions. All hold floats.

@@ -1,0 +1,111 @@
+"""Means, SDs, intervals and ranks of any quantities, from draws or from a maximum."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from recoup.estimators.method import Draws, Point, Result
+from recoup.numerics.compile import compiled
+from recoup.posterior.table import Floats, Integers
+
+NAMES = ("estimate", "median", "sd", "lower", "upper", "rank")
+Z_95 = float(special.ndtri(0.975))
+
+_PROBABILITIES = (0.025, 0.5, 0.975)
+_STEP = 1e-4
+
+# From the posterior's values by (name, point), quantities by (quantity, point).
+Quantities = Callable[[Floats], Floats]
+
+
+def weights_of(draws: Draws) -> Floats:
+    count = draws.values.shape[1]
+    return np.full(count, 1 / count) if draws.weights is None else draws.weights
+
+
+def describe(result: Result, quantities: Quantities, truths: Floats) -> Floats:
+    """By (statistic, quantity)."""
+    if isinstance(result, Point):
+        return _describe_point(result, quantities)
+    values = np.ascontiguousarray(quantities(result.values))
+    return _describe_draws(values, values.argsort(axis=1), weights_of(result), truths)
+
+
+@compiled
+def _describe_draws(values: Floats, order: Integers, weights: Floats, truths: Floats) -> Floats:
+    out = np.empty((len(NAMES), len(values)))
+    for row in range(len(values)):
+        mean = variance = rank = 0.0
+        for draw in range(len(weights)):
+            mean += weights[draw] * values[row, draw]
+            rank += weights[draw] * (
+                (values[row, draw] < truths[row]) + 0.5 * (values[row, draw] == truths[row])
+            )
+        for draw in range(len(weights)):
+            variance += weights[draw] * (values[row, draw] - mean) ** 2
+        out[0, row], out[2, row] = mean, np.sqrt(variance)
+        out[5, row] = np.nan if np.isnan(truths[row] + mean) else min(rank, 1.0)
+        # Each draw sits at the middle of its weight, and quantiles lie between neighbours.
+        place, middle, earlier_middle = 0, weights[order[row, 0]] / 2, 0.0
+        for probability, statistic in zip(_PROBABILITIES, (3, 1, 4)):
+            while middle < probability and place < len(weights) - 1:
+                earlier_middle = middle
+                middle += (weights[order[row, place]] + weights[order[row, place + 1]]) / 2
+                place += 1
+            before, after = values[row, order[row, max(place - 1, 0)]], values[row, order[row, place]]
+            out[statistic, row] = before + (after - before) * min(
+                1.0, (probability - earlier_middle) / (middle - earlier_middle)
+            )
+    return out
+
+
+def _slopes(point: Point, quantities: Quantities) -> tuple[Floats, Floats]:
+    """The quantities at the maximum, and their change per standard error in each direction."""
+    steps = _STEP * np.eye(point.directions)
+    values = quantities(point.values_at(np.hstack([np.zeros((point.directions, 1)), steps, -steps])))
+    ahead, behind = values[:, 1 : 1 + point.directions], values[:, 1 + point.directions :]
+    return values[:, 0], (ahead - behind) / (2 * _STEP) if point.has_errors else ahead * np.nan
+
+
+def _describe_point(point: Point, quantities: Quantities) -> Floats:
+    """Standard errors by the delta method. Intervals are symmetric in the coordinates, so they keep the bounds."""
+    estimates, slopes = _slopes(point, quantities)
+    sds = np.sqrt((slopes**2).sum(axis=1))
+    steepest = Z_95 * np.divide(slopes, sds[:, None], out=np.zeros_like(slopes), where=sds[:, None] > 0).T
+    ends = quantities(point.values_at(np.hstack([-steepest, steepest])))
+    lower, upper = ends.diagonal() + 0 * sds, ends.diagonal(len(sds)) + 0 * sds
+    return np.array(
+        [
+            estimates,
+            np.full(len(sds), np.nan),
+            sds,
+            np.minimum(lower, upper),
+            np.maximum(lower, upper),
+            np.full(len(sds), np.nan),
+        ]
+    )
+
+
+def correlations(result: Result, count: int) -> Floats:
+    """Between the first `count` values."""
+    if isinstance(result, Point):
+        scaled = _slopes(result, lambda values: values[:count])[1]
+    else:
+        values, weights = result.values[:count], weights_of(result)
+        scaled = (values - np.einsum("ij,j->i", values, weights)[:, None]) * np.sqrt(weights)
+    covariance = np.einsum("ik,jk->ij", scaled, scaled)
+    sds = np.sqrt(covariance.diagonal())
+    with np.errstate(all="ignore"):
+        return covariance / (sds[:, None] * sds)  # type: ignore[no-any-return]
+
+
+def sample_of(result: Result, quantity: Quantities) -> tuple[Floats, Floats]:
+    """Draws of one quantity with their weights. For a maximum, they are quantiles of its normal approximation."""
+    if isinstance(result, Draws):
+        return quantity(result.values)[0], weights_of(result)
+    estimate, slopes = _slopes(result, quantity)
+    count = 4000
+    return estimate + np.linalg.norm(slopes) * special.ndtri((np.arange(count) + 0.5) / count), np.full(
+        count, 1 / count
+    )

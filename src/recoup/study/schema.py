@@ -1,0 +1,118 @@
+"""The keys of a study file and their types. What the values mean is checked where they are used."""
+
+import typing
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf, ValidationError
+
+from recoup.errors import RecoupError, unknown
+from recoup.models.model import Model
+from recoup.posterior.hypotheses import Rule
+from recoup.study.outputs import Outputs
+
+MAX_REPLICATES = 10_000_000
+
+Checked = TypeVar("Checked", bound=BaseModel)
+Number = float | str
+Texts = Annotated[
+    list[str],
+    BeforeValidator(lambda v: [v] if isinstance(v, str) else list(v) if isinstance(v, tuple) else v),
+]
+Probability = Annotated[float, Field(gt=0.5, lt=1)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class GenerateTable(_Table):
+    model: str | InstanceOf[Model]
+    design: dict[str, Any] = {}
+    truth: dict[str, Number] | str = {}
+    formula: Texts = []
+    links: dict[str, str] = {}
+
+
+class HypothesisTable(_Table):
+    test: str
+    rule: Rule | None = None
+    threshold: Probability | None = None
+    rope: float | None = Field(default=None, gt=0)
+    bayes_factor: float | None = Field(default=None, gt=1)
+
+
+class FitTable(_Table):
+    """Any other key is a setting of the method."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model: str | InstanceOf[Model] | None = None
+    method: str = "auto"
+    priors: dict[str, str] = {}
+    fixed: dict[str, Number] = {}
+    start: dict[str, Number] = {}
+    formula: Texts | None = None
+    links: dict[str, str] = {}
+    design: dict[str, Any] = {}
+    resets: Texts = []
+    hypotheses: dict[
+        str, Annotated[HypothesisTable, BeforeValidator(lambda v: {"test": v} if isinstance(v, str) else v)]
+    ] = {}
+    threshold: Probability = 0.95
+    derived: dict[str, str] = {}
+    targets: dict[str, Number] = {}
+
+
+class StudyFile(Outputs):
+    title: str = ""
+    seed: int | None = Field(default=None, ge=0, lt=2**63, strict=True)
+    replicates: int = Field(default=100, ge=1, le=MAX_REPLICATES, strict=True)
+    generate: dict[str, Any]
+    grid: dict[str, list[Any]] = {}
+    fit: dict[str, FitTable] = {}
+
+
+def validate(schema: type[Checked], document: Any, also_valid: Mapping[str, Any] = {}) -> Checked:
+    """Pydantic's first complaint, as a message that names the key and the nearest valid one."""
+    try:
+        return schema.model_validate(document)
+    except ValidationError as failure:
+        # A misspelt key is the likely cause of a missing one.
+        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    keys, table, value = [], schema, document
+    for key in error["loc"]:
+        if not isinstance(value, Mapping | list) or (
+            isinstance(value, Mapping) and key not in value and error["type"] != "missing"
+        ):
+            break  # the rest names a member of a union
+        keys.append(str(key))
+        value = (
+            value.get(key)
+            if isinstance(value, Mapping)
+            else value[int(key)]
+            if isinstance(key, int)
+            else value
+        )
+        if key in table.model_fields and len(keys) < len(error["loc"]):
+            table = _inner_table(table.model_fields[str(key)].annotation) or table
+    if error["type"] == "extra_forbidden":
+        problem = str(unknown("key", keys[-1], [*table.model_fields, *also_valid]))
+    elif error["type"] == "missing":
+        problem = "is required"
+    elif error["type"] == "value_error":
+        problem = str(error["ctx"]["error"])
+    else:
+        expected = (
+            "a table"
+            if error["type"] in ("model_type", "dict_type")
+            else error["msg"].removeprefix("Input should be ")
+        )
+        problem = f"must be {expected}, not {error['input']!r:.60}" if expected != error["msg"] else expected
+    raise RecoupError(f"{'.'.join(keys)}: {problem}" if keys else problem)
+
+
+def _inner_table(annotation: Any) -> Any:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_inner_table, typing.get_args(annotation))), None)

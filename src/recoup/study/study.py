@@ -1,0 +1,250 @@
+"""A study, read from a file or built in Python, and checked in full before any work starts."""
+
+import itertools
+import math
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recoup.errors import RecoupError, located, require_known, unknown
+from recoup.models.catalogue import find_model
+from recoup.models.model import Model
+from recoup.study.cells import Cell, Source, build_cell
+from recoup.study.fit import apply_fit
+from recoup.study.generator import Truth
+from recoup.study.grid import Axis, read_axes, show
+from recoup.study.matching import match_truth
+from recoup.study.schema import FitTable, GenerateTable, StudyFile, validate
+
+__all__ = ["Cell", "Study", "as_study"]
+
+MAX_CELLS = 10_000
+MAX_FITS = 20_000_000
+MAX_FILE_BYTES = 10_000_000
+
+GENERATOR = "generator"
+DEFAULT_FIT = "default"
+# The names of the cube's own dimensions and variables.
+_TAKEN = re.compile(
+    r"generator|replicate|fit|fit_model|fit_method|fitted|status|message|method|rows|divergences|[ab]ic|elpd_loo"
+    r"|loglik(_rank)?|correlation|prior_sd|(other_|subject_)?parameter|subject|derived|hypothesis(_\w+)?"
+    r"|(subject_|derived_)?(truth|estimate|median|sd|lower|upper|rank|ess|ess_tail|rhat)"
+)
+
+
+class Study:
+    """Takes the keys of a study file, as dicts and lists. A `model` may be a name or a Model."""
+
+    def __init__(self, *, path: Path | None = None, **keys: Any) -> None:
+        self.path, self._keys = path, _as_plain(keys)
+        with located(path) if path else nullcontext():
+            self.file = validate(StudyFile, self._keys)
+            self.title = self.file.title or (path.stem if path else "Recovery study")
+            self.seed, self.replicates = self.file.seed, self.file.replicates
+            self._sources = self._read_sources()
+            self._fits = self._read_fits()
+            self.fit_names = tuple(self._fits)
+            self.axes = self._read_axes()
+            self.notes: list[str] = []
+            """How the generator and the fits differ, and why a truth is blank."""
+            self.cells = self._build_cells()
+
+    @classmethod
+    def from_file(cls, path: str | PathLike[str]) -> "Study":
+        path = Path(path)
+        try:
+            if path.stat().st_size > MAX_FILE_BYTES:
+                raise RecoupError(f"{path}: a study file may have at most {MAX_FILE_BYTES:,} bytes")
+            keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise RecoupError(f"{path}: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise RecoupError(f"{path}: a study file must be saved as UTF-8") from None
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise RecoupError(f"{path}: not valid TOML: {error}") from None
+        with located(path):
+            validate(StudyFile, keys)
+        return cls(path=path, **keys)
+
+    def replace(self, **keys: Any) -> "Study":
+        """The study with other values for these top-level keys."""
+        return Study(path=self.path, **{**self._keys, **keys})
+
+    @property
+    def document(self) -> dict[str, Any]:
+        """The study as it was given, fit for JSON."""
+        return _as_plain(self._keys, for_json=True)  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        return f"<Study {self.title!r}: {len(self.cells)} cell(s), {self.replicates} replicate(s), fits {', '.join(self.fit_names)}>"
+
+    def _find_model(self, model: str | Model) -> Model:
+        with located("model"):
+            return find_model(model)
+
+    def _read_sources(self) -> dict[str, Source]:
+        """The generators by name. A single one has the name ""."""
+        table = self.file.generate
+        named = {k: v for k, v in table.items() if k not in GenerateTable.model_fields and _is_generator(v)}
+        base = {key: value for key, value in table.items() if key not in named}
+        with located("generate"):
+            inherited = validate(GenerateTable, {"model": "", **base} if named else base)
+        sources = {}
+        for name, own in (named or {"": {}}).items():
+            key = f"generate.{name}" if name else "generate"
+            with located(key):
+                merged = {
+                    k: {**base[k], **v} if isinstance(v, dict) and isinstance(base.get(k), dict) else v
+                    for k, v in own.items()
+                }
+                checked = validate(GenerateTable, {**base, **merged})
+                sources[name] = Source(key, self._find_model(checked.model), checked)
+        # What only some of the generators can use is not handed to the others.
+        for name, source in sources.items():
+            for key, takes in (
+                ("truth", Source.takes_truth),
+                ("design", Source.takes_setting),
+                ("links", Source.takes_truth),
+            ):
+                values, shared = getattr(source.table, key), getattr(inherited, key)
+                for item in shared if isinstance(shared, dict) and isinstance(values, dict) else ():
+                    wanted = any(takes(other, item) for other in sources.values())
+                    if wanted and not takes(source, item) and item not in named[name].get(key, {}):
+                        del values[item]
+        return sources
+
+    def _read_fits(self) -> dict[str, tuple[Model | None, FitTable]]:
+        fits = {}
+        for name, table in (self.file.fit or {DEFAULT_FIT: FitTable()}).items():
+            with located(f"fit.{name}"):
+                fits[name] = (self._find_model(table.model) if table.model else None, table)
+        return fits
+
+    def _read_axes(self) -> tuple[Axis, ...]:
+        axes = read_axes(self.file.grid)
+        words = set(
+            re.findall(
+                r"\w+",
+                " ".join(_texts([self.file.generate, self._keys.get("fit"), list(self.file.grid.values())])),
+            )
+        )
+        for name in (name for axis in axes for name in axis.names):
+            with located(f"grid.{name}"):
+                if _TAKEN.fullmatch(name) or "/" in name:
+                    raise RecoupError("the results use this name already; choose another")
+                if name not in words and not any(
+                    s.takes_setting(name) or s.takes_truth(name) for s in self._sources.values()
+                ):
+                    models = [source.model for source in self._sources.values()]
+                    valid = [
+                        *(n for model in models for n in (*model.parameter_names, *model.all_settings)),
+                        "subjects",
+                    ]
+                    raise RecoupError(
+                        f"{unknown('name', name, dict.fromkeys(valid))} Any other name must be used in an expression."
+                    )
+        if "" not in self._sources:
+            axes = (Axis((GENERATOR,), tuple((name,) for name in self._sources)), *axes)
+        cells = math.prod(len(axis.points) for axis in axes)
+        if cells > MAX_CELLS:
+            raise RecoupError(f"grid: {cells:,} cells; the limit is {MAX_CELLS:,}")
+        if (fits := cells * self.replicates * len(self._fits)) > MAX_FITS:
+            raise RecoupError(f"replicates: the study would run {fits:,} fits; the limit is {MAX_FITS:,}")
+        return axes
+
+    def _build_cells(self) -> list[Cell]:
+        cells, notes, parameters, hypotheses, true_names = [], {}, {}, {}, {}
+        for index in itertools.product(*(range(len(axis.points)) for axis in self.axes)):
+            values = {n: v for axis, i in zip(self.axes, index) for n, v in zip(axis.names, axis.points[i])}
+            source = self._sources[str(values.get(GENERATOR, ""))]
+            try:
+                cell = build_cell(index, values, source, self._fits)
+                with located(source.key):
+                    truth = cell.generator.check()
+                true_names |= dict.fromkeys(truth.structure.names)
+                for name, fit in cell.fits.items():
+                    with located(f"fit.{name}"):
+                        applied = apply_fit(fit, truth.structure.table)
+                        where = f"Fit {name}" + (
+                            f" of generator {values[GENERATOR]}" if GENERATOR in values else ""
+                        )
+                        found = [
+                            *_differences(cell, name, truth),
+                            *match_truth(cell.generator, truth, applied).notes,
+                        ]
+                    notes |= dict.fromkeys(f"{where}: {note}" for note in found)
+                    labels = (label for reading in applied.subjects for label in reading.labels)
+                    parameters |= dict.fromkeys([*applied.structure.names, *applied.derived_names, *labels])
+                    hypotheses |= dict.fromkeys(applied.hypotheses)
+            except RecoupError as error:
+                at = ", ".join(f"{name} = {show(value)}" for name, value in values.items())
+                raise RecoupError(
+                    _joined_keys(str(error)) + (f" (In the cell {at}.)" if any(index) else "")
+                ) from None
+            if cell.generator.experiment.subjects > 1 and not truth.deviations:
+                notes["The generator has no subject terms, so its subjects are identical."] = None
+            cells.append(cell)
+        words = set(re.findall(r"\w+", " ".join(_texts([self.file.generate, self._keys.get("fit")]))))
+        for name in (name for axis in self.axes for name in axis.names):
+            if name not in words and all(s.takes_truth(name) for s in self._sources.values()):
+                with located(f"grid.{name}"):
+                    require_known("term", name, true_names)
+        grid = {**({GENERATOR: list(self._sources)} if "" not in self._sources else {}), **self.file.grid}
+        self.file.check(grid=grid, fits=self.fit_names, parameters=parameters, hypotheses=hypotheses)
+        self.notes = list(notes)
+        return cells
+
+
+def _differences(cell: Cell, name: str, truth: Truth) -> Iterator[str]:
+    fit, generator = cell.fits[name], cell.generator
+    if fit.model is not generator.model:
+        yield f"it fits {fit.model.name} to data from {generator.model.name}."
+    for setting, value in fit.table.design.items():
+        if (
+            setting in generator.constants
+            and value != generator.constants[setting]
+            and not isinstance(value, str)
+        ):
+            yield f"it assumes {setting} = {show(value)}, which the generator does not."
+    yield from fit.specification.cautions(truth.structure.table)
+
+
+def _joined_keys(message: str) -> str:
+    """From "fit.a: priors.b: ...", "fit.a.priors.b: ..."."""
+    return re.sub(r"^((?:generate|fit)\S*): (?=[\w.(),]+: )", r"\1.", message)
+
+
+def _is_generator(value: Any) -> bool:
+    """A table of [generate] keys. Any other is a misspelt key, such as [generate.truths]."""
+    return isinstance(value, dict) and (not value or not value.keys().isdisjoint(GenerateTable.model_fields))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
+def _as_plain(value: Any, *, for_json: bool = False) -> Any:
+    """Dicts, lists and Python numbers, from whatever containers and numbers a script used."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _as_plain(item, for_json=for_json) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_as_plain(item, for_json=for_json) for item in value]
+    return value.name if for_json and isinstance(value, Model) else value
+
+
+def as_study(study: "str | PathLike[str] | Mapping[str, Any] | Study") -> Study:
+    if isinstance(study, Study):
+        return study
+    return Study(**study) if isinstance(study, Mapping) else Study.from_file(study)
