@@ -43,6 +43,9 @@ def test_likelihoods_that_cannot_be_compared_are_refused():
     kinds = {"a": {"fit": {"likelihood_kind": "density"}}, "b": {"fit": {"likelihood_kind": "censored"}}}
     with pytest.raises(RecoupError, match="a: density, b: censored"):
         analysis.model_recovery(cube.assign_attrs(fits=json.dumps(kinds)))
+    study = {"generate": {"a": {"model": "a"}, "b": {"model": "b"}}, "fit": {"a": {"model": "a"}, "b": {}}}
+    with pytest.raises(RecoupError, match="the fit b takes each generator's model"):
+        analysis.model_recovery(cube.assign_attrs(study=json.dumps(study)))
     with pytest.raises(RecoupError, match="different trials"):
         analysis.model_recovery(cube.assign(rows=cube["bic"] * 0 + np.array([100, 97])))
     with pytest.raises(RecoupError, match="loo = true"):

@@ -6,6 +6,7 @@ import xarray as xr
 
 from recoup.analysis import monte_carlo as mc
 from recoup.analysis.cube import Array, array, attribute, count_fits, grid_axes, labels, tabulate
+from recoup.analysis.study_file import changes_model
 from recoup.errors import RecoupError, require_known
 from recoup.study.outputs import CRITERIA
 
@@ -54,6 +55,10 @@ def _require_comparable(cube: xr.Dataset, criterion: str) -> None:
     if len(set(kinds.values())) > 1:
         listed = ", ".join(f"{fit}: {kind}" for fit, kind in kinds.items())
         raise RecoupError(f"these likelihoods cannot be compared ({listed}); choose fits of one kind")
+    if changing := [fit for fit in fits if changes_model(cube, fit)]:
+        raise RecoupError(
+            f"the fit {changing[0]} takes each generator's model; a candidate must name its own"
+        )
     rows = array(cube, "rows")
     if (np.fmax.reduce(rows) > np.fmin.reduce(rows)).any():
         raise RecoupError("these likelihoods cannot be compared, as the fits exclude different trials")

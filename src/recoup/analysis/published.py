@@ -13,7 +13,7 @@ from recoup.analysis.cube import Array, labels, select, tabulate
 from recoup.analysis.measures import MEASURES, levels_of, truth
 from recoup.analysis.model_choice import model_recovery
 from recoup.analysis.samples import samples
-from recoup.analysis.verdicts import declared_outputs
+from recoup.analysis.study_file import declared_outputs
 from recoup.errors import RecoupError, require_known
 from recoup.study.grid import split_names
 from recoup.study.outputs import Published, TableSpec

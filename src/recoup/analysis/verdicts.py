@@ -9,19 +9,14 @@ import xarray as xr
 
 from recoup.analysis import measures
 from recoup.analysis.correlations import within_posteriors
-from recoup.analysis.cube import Array, attribute, tabulate
+from recoup.analysis.cube import Array, tabulate
 from recoup.analysis.monte_carlo import blank_if_undefined, varies
 from recoup.analysis.samples import Sample, samples
-from recoup.study.outputs import Outputs, VerdictRules
+from recoup.analysis.study_file import declared_outputs
+from recoup.study.outputs import VerdictRules
 
 RECOVERED = "recovered"
 SEPARATOR = "; "
-
-
-def declared_outputs(cube: xr.Dataset) -> Outputs:
-    """What the study file asked of its report."""
-    study = attribute(cube, "study", {})
-    return Outputs(**{key: study[key] for key in Outputs.model_fields if key in study})
 
 
 def verdicts(cube: xr.Dataset, rules: VerdictRules | None = None) -> pd.DataFrame:

@@ -13,8 +13,9 @@ from recoup.analysis.calibration import FALSE_ALARM
 from recoup.analysis.cube import attribute, grid_axes, grid_columns, labels
 from recoup.analysis.model_choice import fits_with
 from recoup.analysis.published import AGREEMENT
+from recoup.analysis.study_file import declared_outputs
 from recoup.analysis.tables import PAIRED_MEASURES
-from recoup.analysis.verdicts import declared_outputs, describe_rules
+from recoup.analysis.verdicts import describe_rules
 from recoup.errors import RecoupError
 from recoup.report.labels import cell_label, greek, heading
 from recoup.report.layouts import agreement, as_in_a_paper, readable

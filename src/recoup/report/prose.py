@@ -6,6 +6,7 @@ from typing import Any
 import xarray as xr
 
 from recoup.analysis.cube import attribute, cells, grid_axes, labels
+from recoup.analysis.study_file import changes_model, generators
 from recoup.analysis.tables import fit_counts
 from recoup.report.labels import greek
 from recoup.report.layouts import COUNTS
@@ -29,20 +30,14 @@ def count_sentence(cube: xr.Dataset) -> str:
 
 
 def methods(cube: xr.Dataset) -> str:
-    study, fits, axes = attribute(cube, "study", {}), attribute(cube, "fits", {}), grid_axes(cube)
+    fits, axes = attribute(cube, "fits", {}), grid_axes(cube)
     replicates, count = len(labels(cube, "replicate")), len(cells(axes))
     sentences = [
         f"We simulated {replicates:,} data sets" + f" in each of {count:,} conditions" * (count > 1) + "."
     ]
-    generate = study.get("generate", {})
-    named = {
-        name: generate[name] for name in labels(cube, "generator") if isinstance(generate.get(name), dict)
-    }
-    shared = {key: value for key, value in generate.items() if key not in named}
-    for name, own in named.items():
-        sentences.append(f"Generator {name} was {_generator(_inherit(shared, own))}.")
-    if shared and not named:
-        sentences.append(f"They came from {_generator(shared)}.")
+    for name, table in generators(cube).items():
+        if table:
+            sentences.append(f"{f'Generator {name} was' if name else 'They came from'} {_generator(table)}.")
     varied = [
         f"{_listed(axis.names)} ({'; '.join(show(label) for label in axis.labels)})"
         for axis in axes
@@ -52,7 +47,10 @@ def methods(cube: xr.Dataset) -> str:
         sentences.append(f"We {'crossed' if len(varied) > 1 else 'varied'} {' with '.join(varied)}.")
     for name, described in fits.items():
         if name in labels(cube, "fit"):
-            sentences.append(_fit(name if len(fits) > 1 else "", described.get("fit", {})))
+            fit = described.get("fit", {})
+            if changes_model(cube, name):
+                fit = {"model": "generating", "method": fit.get("method"), "settings": fit.get("settings")}
+            sentences.append(_fit(name if len(fits) > 1 else "", fit))
     if len(fits) > 1:
         sentences.append(
             "All fits used the same data sets." + " Settings are those of the first condition." * (count > 1)
@@ -69,14 +67,6 @@ def methods(cube: xr.Dataset) -> str:
     return " ".join(sentences)
 
 
-def _inherit(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    merged = {**shared, **own}
-    for key in shared.keys() & own.keys():
-        if isinstance(shared[key], dict) and isinstance(own[key], dict):
-            merged[key] = shared[key] | own[key]
-    return merged
-
-
 def _generator(table: Mapping[str, Any]) -> str:
     parts = [f"the {table.get('model')} model"]
     for key, value in table.items():
@@ -91,7 +81,7 @@ def _generator(table: Mapping[str, Any]) -> str:
 def _fit(name: str, fit: Mapping[str, Any]) -> str:
     method = _METHODS.get(fit.get("method", ""), f"by the method {fit.get('method')}")
     details = [_listed(fit["settings"])] if fit.get("settings") else []
-    for key, relation in (("formula", "="), ("priors", "~"), ("fixed", "=")):
+    for key, relation in (("formula", "="), ("priors", "~"), ("fixed", "="), ("start", "=")):
         if fit.get(key) and not (key == "priors" and fit.get("method") == "mle"):
             details.append(f"{key} {_listed(fit[key], relation)}")
     opening = f"In the fit {name}, the" if name else "The"

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from recoup import analysis
 from recoup.analysis.cube import attribute, grid_columns
-from recoup.analysis.verdicts import declared_outputs
+from recoup.analysis.study_file import declared_outputs, generators
 from recoup.errors import RecoupError
 from recoup.report.contents import calibration_sentences
 from recoup.report.labels import heading, number
@@ -36,7 +36,7 @@ def print_summary(cube: xr.Dataset, console: Console | None = None) -> None:
     _print_table(console, overall[overall["level"] == "parameter"], ["parameter", "verdict"])
 
     lines = [*attribute(cube, "notes", [])]
-    if any(fit.get("generator", {}).get("truth") == "prior" for fit in attribute(cube, "fits", {}).values()):
+    if any(table.get("truth") == "prior" for table in generators(cube).values()):
         lines += calibration_sentences(analysis.calibration(cube))
     for name, spec in declared_outputs(cube).tables.items():
         try:

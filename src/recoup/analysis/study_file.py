@@ -1,0 +1,38 @@
+"""What a cube remembers of its study file."""
+
+from typing import Any
+
+import xarray as xr
+
+from recoup.analysis.cube import attribute, labels
+from recoup.study.outputs import Outputs
+
+
+def declared_outputs(cube: xr.Dataset) -> Outputs:
+    """What the study asked of its report."""
+    study = attribute(cube, "study", {})
+    return Outputs(**{key: study[key] for key in Outputs.model_fields if key in study})
+
+
+def generators(cube: xr.Dataset) -> dict[str, dict[str, Any]]:
+    """Each generator's table, with what it inherits. A single one has the name ""."""
+    generate = attribute(cube, "study", {}).get("generate", {})
+    named = {name: generate[name] for name in labels(cube, "generator") if name in generate}
+    shared = {
+        key: generate[key] for key in ("model", "design", "truth", "formula", "links") if key in generate
+    }
+    return {name: _inherit(shared, own) for name, own in (named or {"": generate}).items()}
+
+
+def _inherit(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    merged = shared | own
+    for key in shared.keys() & own.keys():
+        if isinstance(shared[key], dict) and isinstance(own[key], dict):
+            merged[key] = shared[key] | own[key]
+    return merged
+
+
+def changes_model(cube: xr.Dataset, fit: str) -> bool:
+    """Whether a fit names no model, and so takes different ones from different generators."""
+    own = attribute(cube, "study", {}).get("fit", {}).get(fit, {})
+    return "model" not in own and len({table.get("model") for table in generators(cube).values()}) > 1
