@@ -1,4 +1,4 @@
-"""Local maxima of a density with few coordinates, wholly in compiled code (Nocedal and Wright 2006, ch. 6)."""
+"""Local maxima of a density with few coordinates, in compiled code (Nocedal and Wright 2006, ch. 6)."""
 
 import numpy as np
 

@@ -66,7 +66,7 @@ def _random_rotation(matrix: Floats) -> None:
 
 @compiled
 def draw(mixture: Mixture, counts: Integers, standard: Floats, offset: int, noise: Floats) -> Floats:
-    """So many points from each component, by (coordinate, point). `noise` is normal, and shaped like the factors."""
+    """Points by (coordinate, point), so many of each component. `noise` is shaped like the factors."""
     size = len(standard)
     points, first = np.empty((size, counts.sum())), 0
     for component in range(len(counts)):

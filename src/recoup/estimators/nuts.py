@@ -1,5 +1,7 @@
 """`nuts`: chains that warm up together, and share one metric and one step size."""
 
+from typing import Any
+
 import numpy as np
 from pydantic import Field
 
@@ -31,11 +33,14 @@ class Sampler:
     ) -> None:
         self.posterior, self.rng, self.max_depth = posterior, rng, settings.max_depth
         self.step_size = 0.3
+        self._latest = np.empty(0)  # the draws of the last warm-up window
         self.kept: list[list[Chain]] = []
         if posterior.structure.varying_names:
-            self._begin(*first_guided_space(posterior, start, rng), settings.chains)
+            space, centre = first_guided_space(posterior, start, rng)
+            self._begin(space, centre, settings.chains)
             self.adapt(settings.warmup // 3, min(settings.target_accept, 0.8), max_depth=7)
-            self._begin(*guided_around(posterior, self.space, self._latest), settings.chains)
+            space, centre = guided_around(posterior, space, self._latest)
+            self._begin(space, centre, settings.chains)
         else:
             space = posterior.unbounded
             mode = find_maxima(space, starting_points(posterior, space, start, rng, 4), 1e-3)[0][0]
@@ -101,7 +106,7 @@ def _fitted_metric(old: Metric, positions: Floats, gradients: Floats) -> Metric:
     head, count = len(old.dense), len(positions)
     old_share = 3 / (count + 3)
 
-    def shrunk(whitened: Floats) -> Floats:
+    def shrunk(whitened: Any) -> Floats:
         centred = whitened - whitened.mean(axis=0)
         return (1 - old_share) * (centred.T @ centred) / count + old_share * np.eye(head)  # type: ignore[no-any-return]
 

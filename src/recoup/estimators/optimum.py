@@ -5,6 +5,7 @@ import math
 from types import SimpleNamespace
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from recoup.estimators.bfgs import climb, curvature
@@ -12,7 +13,7 @@ from recoup.estimators.method import Draws, Method, Point, Problem, Settings, St
 from recoup.estimators.starts import find_maxima, starting_points
 from recoup.posterior.coordinates import is_bound
 from recoup.posterior.posterior import Posterior, Space
-from recoup.posterior.table import Floats
+from recoup.posterior.table import Floats, Integers
 
 _TOLERANCE = 1e-8
 _AT_BOUND = 37.0  # the logistic function is 1 from here on
@@ -28,7 +29,7 @@ def maximise(
 ) -> Point:
     """Both methods stay within the range of the priors; `map` also counts their density."""
     space = posterior.unbounded.weighted(prior=method == "map")
-    positions, heights = find_maxima(
+    positions, _ = find_maxima(
         space, starting_points(posterior, space, start, rng, settings.starts), _TOLERANCE
     )
     position, problem = _first_genuine(posterior, space, positions)
@@ -75,7 +76,7 @@ def _first_genuine(posterior: Posterior, space: Space, positions: Floats) -> tup
     return positions[-1], Problem("spurious", str(reasons[-1]))
 
 
-def _move_to_bounds(space: Space, position: Floats) -> Floats:
+def _move_to_bounds(space: Space, position: Floats) -> NDArray[np.bool_]:
     """A climb only approaches a bound. Put each coordinate exactly on it if that is no worse."""
     on_bound = np.zeros(len(position), bool)
     for index, placed in enumerate(space.recording.placed):
@@ -88,10 +89,10 @@ def _move_to_bounds(space: Space, position: Floats) -> Floats:
             here, there = space.evaluate(pair)[0]
             if there >= here - _TOLERANCE:
                 position[index], on_bound[index] = pair[index, 1], True
-    return on_bound  # type: ignore[return-value]
+    return on_bound
 
 
-def _polish(space: Space, position: Floats, free: Floats) -> tuple[Floats, Problem | None]:
+def _polish(space: Space, position: Floats, free: Integers) -> tuple[Floats, Problem | None]:
     """Finish with Newton steps. Returns a square root of the free coordinates' covariance."""
     for _ in range(8):
         gradient, precision = curvature(space.density, position)
@@ -110,7 +111,7 @@ def _polish(space: Space, position: Floats, free: Floats) -> tuple[Floats, Probl
 
 
 def _edge(posterior: Posterior, name: str, values: Floats) -> tuple[float, float, float]:
-    """If the likelihood rises up to a cap, the estimate's error is exponential, with that slope as its rate."""
+    """Where the likelihood rises up to a cap, the error is exponential, with that slope as its rate."""
     structure, model = posterior.structure, posterior.model
     value = float(values[structure.names.index(name)])
     if name in posterior.pinned:

@@ -74,6 +74,6 @@ def find_maxima(space: Space, points: Floats, tolerance: float) -> tuple[Floats,
 
 
 def laplace_factor(space: Space, mode: Floats) -> Floats:
-    """A square root of the covariance of the normal approximation, which is never far wider than the prior."""
+    """A square root of the normal approximation's covariance, never far wider than the prior's."""
     precisions, directions = np.linalg.eigh(curvature(space.density, mode)[1])
     return directions / np.sqrt(np.maximum(precisions, 0.25))  # type: ignore[no-any-return]

@@ -73,7 +73,7 @@ def _assign(target: Floats, source: Floats) -> None:
 
 @leaf
 def _join(earlier: Floats, later: Floats) -> bool:
-    """Append one stretch to another. True if the whole turns back, or either does with its neighbouring point."""
+    """Append one stretch to another. True if the whole turns back, or either with the point next to it."""
     whole_first = whole_last = early_first = early_last = late_first = late_last = 0.0
     for i in range(earlier.shape[1]):
         whole = earlier[_SUM, i] + later[_SUM, i]

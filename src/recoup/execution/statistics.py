@@ -69,7 +69,7 @@ def _slopes(point: Point, quantities: Quantities) -> tuple[Floats, Floats]:
 
 
 def _describe_point(point: Point, quantities: Quantities) -> Floats:
-    """Standard errors by the delta method. Intervals are symmetric in the coordinates, so they keep the bounds."""
+    """Errors by the delta method. Intervals are symmetric in the coordinates, so they keep the bounds."""
     estimates, slopes = _slopes(point, quantities)
     sds = np.sqrt((slopes**2).sum(axis=1))
     steepest = Z_95 * np.divide(slopes, sds[:, None], out=np.zeros_like(slopes), where=sds[:, None] > 0).T
@@ -101,7 +101,7 @@ def correlations(result: Result, count: int) -> Floats:
 
 
 def sample_of(result: Result, quantity: Quantities) -> tuple[Floats, Floats]:
-    """Draws of one quantity with their weights. For a maximum, they are quantiles of its normal approximation."""
+    """Weighted draws of one quantity. For a maximum, they are quantiles of its normal approximation."""
     if isinstance(result, Draws):
         return quantity(result.values)[0], weights_of(result)
     estimate, slopes = _slopes(result, quantity)

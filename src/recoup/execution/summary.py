@@ -8,6 +8,7 @@ import numpy as np
 from recoup.estimators.method import Draws, Point, Result
 from recoup.estimators.optimum import highest_log_likelihood
 from recoup.execution import statistics
+from recoup.posterior.hypotheses import Hypothesis
 from recoup.posterior.posterior import Posterior
 from recoup.posterior.quantities import by_subject
 from recoup.posterior.table import Floats
@@ -73,15 +74,18 @@ def summarise(
             _add_subjects(record, applied, result)
     _add_criteria(record, posterior, result)
 
-    judged = []
-    for hypothesis in applied.hypotheses.values():
-        sample = statistics.sample_of(
-            result, lambda v, h=hypothesis: h.difference(named(v)) + np.zeros((1, v.shape[1]))
-        )  # type: ignore[misc]
-        from_prior = (
-            None if isinstance(result, Point) else lambda h=hypothesis: h.difference(applied.prior_values)
+    def judge(hypothesis: Hypothesis) -> dict[str, float]:
+        def difference(values: Floats) -> Any:
+            return hypothesis.difference(named(values)) + np.zeros((1, values.shape[1]))
+
+        def from_prior() -> Any:
+            return hypothesis.difference(applied.prior_values)
+
+        return hypothesis.judge(
+            *statistics.sample_of(result, difference), from_prior if isinstance(result, Draws) else None
         )
-        judged.append(hypothesis.judge(*sample, from_prior))
+
+    judged = [judge(hypothesis) for hypothesis in applied.hypotheses.values()]
     out.update(
         {
             f"hypothesis_{name}": np.array([row[name] for row in judged])

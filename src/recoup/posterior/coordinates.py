@@ -58,7 +58,7 @@ class Coordinates:
             if math.isfinite(low + high):
                 centre, scale = float(middle), float(abs(high - low)) / _NORMAL_IQR
         self.placed.append(Placed(name, lower, upper, centre, scale))
-        free = self.new() * scale + centre
+        free: Node = self.new() * scale + centre
         if is_bound(lower) and is_bound(upper):
             self.log_jacobian.append(log(upper - lower) + free - softplus(free) * 2)
             return sigmoid(free) * (upper - lower) + lower  # type: ignore[no-any-return]

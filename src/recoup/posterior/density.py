@@ -69,8 +69,9 @@ def run_program(density: Density, work: Workspace, position: Floats) -> float:
     """Fill the workspace's values for one position, and return the log density without the likelihood."""
     for index in range(len(position)):
         work.values[density.program.coordinates[index]] = position[index]
-    forward(density.program.code, work.values, np.int64(1), work.left, work.right)
-    return weighted_prior(density, work.values, np.int64(1), np.int64(0))
+    lanes = len(work.values) // len(work.adjoints)  # 1, but a literal would compile each callee again
+    forward(density.program.code, work.values, lanes, work.left, work.right)
+    return weighted_prior(density, work.values, lanes, lanes - 1)
 
 
 @leaf

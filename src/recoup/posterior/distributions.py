@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from recoup.errors import RecoupError, require_known
-from recoup.expressions import MATHS, Expression
+from recoup.expressions import MATHS, Expression, Functions
 from recoup.posterior.tape import log, sigmoid
 
 
@@ -231,7 +231,7 @@ def distribution(name: str, /, *positional: Any, **named: Any) -> Distribution:
     return whole.within(given.get("lower", -math.inf), given.get("upper", math.inf))
 
 
-_CONSTRUCTORS = {**MATHS, **{name: functools.partial(distribution, name) for name in FAMILIES}}
+_CONSTRUCTORS: Functions = {**MATHS, **{name: functools.partial(distribution, name) for name in FAMILIES}}
 
 
 def read_distribution(expression: Expression, constants: Mapping[str, Any]) -> Distribution:

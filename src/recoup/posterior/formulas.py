@@ -61,7 +61,7 @@ class Predictor:
         """Each variable or call, by its name in the terms."""
 
         def center(x: Floats) -> Floats:
-            return x - np.average(x, weights=table.weights)  # type: ignore[no-any-return]
+            return x - np.average(x, weights=table.weights)
 
         def scale(x: Floats) -> Floats:
             return center(x) / np.sqrt(table.weights @ center(x) ** 2 / (table.weights.sum() - 1))  # type: ignore[no-any-return]

@@ -18,7 +18,7 @@ _DEFAULT_BAYES_FACTOR = 3.0
 
 
 class Hypothesis:
-    """`threshold` is a probability, or the level of an interval; `rope` is the largest negligible difference."""
+    """`threshold` is a probability or an interval's level; `rope` is the largest negligible difference."""
 
     def __init__(
         self,
@@ -68,6 +68,7 @@ class Hypothesis:
         lower, upper = np.quantile(draws, [tail, 1 - tail], weights=weights, method="inverted_cdf")
         sign = -1 if self.relation == "<" else 1
         mean = weights @ draws
+        ratio: Any
         with np.errstate(all="ignore"):
             if one_sided or self.rope:
                 beyond = weights @ ((sign * draws if one_sided else np.abs(draws)) > self.rope)
@@ -105,7 +106,7 @@ class Hypothesis:
 
 
 def _density_at_zero(draws: Floats, weights: Floats) -> Any:
-    """A kernel estimate whose draws are shrunk to offset the kernel's width, so that a normal stays as it is."""
+    """A kernel estimate. The draws are shrunk to offset the kernel, so that a normal stays as it is."""
     low, middle, high = np.quantile(draws, [0.25, 0.5, 0.75], weights=weights, method="inverted_cdf")
     relative = 0.9 * (weights @ weights) ** 0.2
     width, shrunk = relative * (high - low) / 1.349, middle + (draws - middle) * math.sqrt(1 - relative**2)

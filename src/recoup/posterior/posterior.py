@@ -112,7 +112,7 @@ class Posterior:
             if effects is None:
                 if self.structure.fixed[name] > cap:
                     raise RecoupError(
-                        f"{name} is fixed at {self.structure.fixed[name]:g}, but the data allow at most {cap:g}"
+                        f"{name} is fixed at {self.structure.fixed[name]:g}; the data allow at most {cap:g}"
                     )
             elif cap == parameter.lower and parameter.closed and not effects.formula:
                 pinned.add(name)
@@ -166,4 +166,4 @@ class Posterior:
         if uncapped.any():  # bounds must be finite, so take one that the prior all but never reaches
             far = self.prior.specification.priors[name].quantile(1 - 1e-12)
             caps = np.where(uncapped, max(far, caps[~uncapped].max(initial=far)), caps)
-        return caps if link.name == "fraction" else link.from_natural(caps)  # type: ignore[no-any-return]
+        return caps if link.name == "fraction" else link.from_natural(caps)

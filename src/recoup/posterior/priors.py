@@ -45,7 +45,7 @@ class TermPrior:
     def quartiles(self) -> Floats:
         """Roughly where the term lies, for scaling and starting samplers."""
         if self.link.name == "fraction":
-            return np.log(QUARTILES / (1 - QUARTILES))
+            return np.log([1 / 3, 1.0, 3.0])
         return self.link.from_natural(self.distribution.quantile(QUARTILES))  # type: ignore[no-any-return]
 
 
@@ -114,7 +114,7 @@ class JointPrior:
         self.lkj_shapes[covariance] = shapes.get(f"cor({effects.name})", shapes.get("cor", DEFAULT_LKJ_SHAPE))
 
     def partial_correlation_shapes(self, covariance: Covariance) -> list[float]:
-        """Under an LKJ prior, each pair's partial correlation is an independent Beta(shape, shape) on (-1, 1)."""
+        """Under an LKJ prior, the partial correlations are independent Beta(shape, shape) on (-1, 1)."""
         size = len(covariance.names)
         return [self.lkj_shapes[covariance] + (size - 2 - first) / 2 for first, _ in covariance.pairs]
 

@@ -93,7 +93,7 @@ class _Recorder:
         )
 
     def _spread(self, covariance: Covariance) -> list[list[Any]]:
-        """Place SDs and correlations. Returns the rows of the triangle that makes deviations standard normal."""
+        """Place SDs and correlations. Returns the triangle that makes deviations standard normal."""
         for name in covariance.sd_names:
             prior = self.prior.terms[name]
             self.values[name] = self.coordinates.spread(name, *prior.limits, prior.quartiles)
@@ -120,7 +120,7 @@ class _Recorder:
             for covariance in effects.covariances:
                 rows, places = whitening[covariance], [order.index((effects, c)) for c in covariance.columns]
                 for i, j in zip(*np.tril_indices(len(rows))):
-                    entry = sum(row[i] * row[j] for row in rows[i:]).slots
+                    entry = self.tape.node(sum(row[i] * row[j] for row in rows[i:])).slots
                     slots[covariance.subjects, places[i], places[j]] = entry
                     slots[covariance.subjects, places[j], places[i]] = entry
         return Node(self.tape, slots)
@@ -204,12 +204,12 @@ class _Recorder:
         floors, ceilings = (
             [np.full(self.structure.block_count, b)] if math.isfinite(b) else [] for b in bounds
         )
-        if parameter.below in known:
+        if parameter.below and parameter.below in known:
             ceilings.append(link.from_natural(known[parameter.below]))
         for other in self.structure.model.parameters:
             if other.below == parameter.name and other.name in known:
                 floors.append(link.from_natural(known[other.name]))
-        return floors, [*ceilings, self.caps[effects.name]] if capped and parameter.cap else ceilings  # type: ignore[list-item]
+        return floors, [*ceilings, self.caps[effects.name]] if capped and parameter.cap else ceilings
 
     def _walls(self, effects: Effects, known: Mapping[str, Any], *, capped: bool) -> list[Node]:
         """Constraints by block, for a formula with no main term to keep them."""
@@ -257,7 +257,7 @@ class _Recorder:
         log_density = sum(z * z for z in standard) * -0.5 + sum(log(row[-1]) for row in whitening)
         self._add_by_subject(log_density, covariance.subjects)
 
-    def _add_by_subject(self, terms: Node, subjects: Integers) -> None:
+    def _add_by_subject(self, terms: Any, subjects: Integers) -> None:
         if not np.array_equal(subjects, np.arange(self.subject_count)):
             terms = self.tape.reduce(LINEAR, terms.slots, 1.0, subjects, self.subject_count)
         self.coordinates.subject_log_prior.append(terms)

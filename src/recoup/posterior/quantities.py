@@ -79,7 +79,7 @@ def _suffix(factors: Iterable[tuple[str, Factor]], block: int) -> str:
 
 
 def by_subject(readings: list[Reading], values: Iterable[Floats]) -> Floats:
-    """Lay each reading's values by (..., cell) out by (..., subject, label). A subject may lack a condition."""
+    """From each reading's values by (..., cell), all by (..., subject, label). Some may be missing."""
     parts = []
     for reading, by_cell in zip(readings, values):
         subjects = reading.cells.subjects

@@ -72,14 +72,15 @@ class Specification:
         scaled = self.model.identified_up_to_scale
         if scaled and not self.fixed.keys() & set(scaled):
             found.append(
-                f"{', '.join(scaled)} are not identified together: only their priors set their scale. Fix one."
+                f"{', '.join(scaled)} are not identified together: only priors set their scale. Fix one."
             )
         for name, effects in self.structure(table).effects.items():
             terms = effects.population
             if f"{name}_{INTERCEPT}" in effects.varying.names and not terms.main:
                 centre = float(effects.link.under(1.0).to_natural(0.0))
                 found.append(
-                    f"the formula for {name} has no intercept, so subjects vary around {centre:g}. Drop the '0 +'."
+                    f"the formula for {name} has no intercept, so subjects vary around {centre:g}. "
+                    "Drop the '0 +'."
                 )
             if terms.names and np.linalg.matrix_rank(terms.matrix) < len(terms.names):
                 found.append(

@@ -93,7 +93,7 @@ class Structure:
             ]
             raise RecoupError(
                 f"{model.name} learns from trial to trial, but {changing[0]} changes within a sequence. "
-                f"If learning starts afresh there, declare it: resets = ['{changing[0]}'], or --resets {changing[0]}"
+                f"If learning starts afresh there, declare it with --resets {changing[0]}"
             )
         self.weights = np.bincount(self.block_of_row, table.weights)
         self.subjects = Factor((), np.zeros(self.block_count, np.int64))
@@ -163,7 +163,7 @@ class Structure:
 
     @functools.cached_property
     def names(self) -> tuple[str, ...]:
-        """The group-level parameters: all population terms in the model's order, then SDs and correlations."""
+        """The group-level parameters: population terms in the model's order, then SDs and correlations."""
         effects = [self.effects[name] for name in self.model.parameter_names if name in self.effects]
         return (
             *(n for e in effects for n in e.population.names),
@@ -179,13 +179,13 @@ class Structure:
         return not any(effects.formula for effects in self.effects.values())
 
     def unpack(self, values: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
-        """From a posterior's values by (name, point): terms by (point,) and deviations by (point, subject)."""
+        """From values by (name, point): terms by (point,) and deviations by (point, subject)."""
         shape = len(self.varying_names), len(self.subjects.levels), values.shape[1]
         deviations = values[len(self.names) :].reshape(shape).transpose(0, 2, 1)
         return dict(zip(self.names, values)), dict(zip(self.varying_names, deviations))
 
     def averaged(self, cell_of_block: Integers) -> "Structure":
-        """The structure whose blocks are these cells, with each design column at its mean over their trials."""
+        """The structure whose blocks are these cells, with each column at its mean over their trials."""
         weights = np.bincount(cell_of_block, self.weights)
 
         def mean(terms: Terms) -> Terms:
@@ -209,7 +209,7 @@ class Structure:
     def predictor(
         self, name: str, terms: Mapping[str, Any], deviations: Mapping[str, Any] | None = None
     ) -> Any:
-        """One parameter on its link scale by (..., block), from terms by (...) and deviations by (..., subject)."""
+        """A parameter on its link scale by (..., block). Deviations are by (..., subject)."""
         effects = self.effects[name]
         if effects.formula is None:
             return np.asarray(terms[name])[..., None].repeat(self.block_count, axis=-1)

@@ -54,7 +54,7 @@ class Fit:
 
 
 class AppliedFit:
-    """A fit applied to a table, which gives its terms their names. All else that users wrote is checked here."""
+    """A fit applied to a table, which names its terms. Whatever refers to them is checked here."""
 
     def __init__(self, fit: Fit, table: Table) -> None:
         self.fit, self.prior = fit, JointPrior(fit.specification, table)
@@ -105,7 +105,7 @@ class AppliedFit:
     def named_values(
         self, terms: Mapping[str, Any], readings: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
-        """All that a hypothesis may refer to. The group's readings follow from the terms unless they are given."""
+        """All that a hypothesis may refer to. The group's readings follow from the terms if not given."""
         values = {**self.constants, **self.structure.fixed, **terms, **(readings or {})}
         for reading in self.group if readings is None else ():
             values.update(zip(reading.labels, reading.values(terms).T))

@@ -195,7 +195,8 @@ def _draw_deviations(covariance: Covariance, terms: Mapping[str, Any], rng: np.r
             f"truth: {', '.join(covariance.correlation_names)} form no correlation matrix"
         ) from None
     noise = rng.standard_normal((*sds.shape, len(covariance.subjects)))
-    return np.moveaxis(sds[..., None] * (factor @ noise), -2, 0)
+    deviations: Floats = sds[..., None] * (factor @ noise)
+    return np.moveaxis(deviations, -2, 0)
 
 
 def read_truths(

@@ -60,10 +60,10 @@ class _Matcher:
         if len(held := [name for name in model.identified_up_to_scale if name in fixed]) == 1:
             scale = fixed[held[0]] / converted[held[0]]
             converted |= {name: converted[name] * scale for name in model.identified_up_to_scale}
-        for name, text in self.applied.fit.table.targets.items():
+        for name, target in self.applied.fit.table.targets.items():
             with located(f"targets.{name}"):
                 require_known("parameter", name, model.parameter_names)
-                converted[name] = np.zeros(len(rows)) + _parsed(str(text))(known)
+                converted[name] = np.zeros(len(rows)) + _parsed(str(target))(known)
         return converted
 
     def match(self) -> Matched:
@@ -82,7 +82,7 @@ class _Matcher:
             if not np.isnan(self.own[name]).any() and not _close(self.own[name], value):
                 self.notes.append(f"{name} is fixed at {value:g}, which is not its true value.")
 
-        cells = {}
+        cells: dict[str, float] = {}
         for reading in applied.group:
             exact = self._where_constant(reading, self.typical)
             cells |= dict(zip(reading.labels, np.where(np.isnan(exact), reading.values(medians), exact)))
@@ -155,7 +155,8 @@ class _Matcher:
             *self.truth.structure.effects[effects.name].varying.names
         }:
             return {}
-        source, truths = self.truth.terms, {}
+        source = self.truth.terms
+        truths: dict[str, float] = {}
         for covariance in effects.covariances:
             # Where the generator has one SD for all groups, it holds for each.
             shared = [effects.varying.names[column] for column in covariance.columns]
@@ -188,7 +189,8 @@ class _Matcher:
             why = f"the true {name} differs between subjects, and the fit has one value for all"
         else:
             why = (
-                f"the generator's subjects vary on another scale or by other terms than the fit's ({effects.link.name} link); "
+                "the generator's subjects vary by other terms or on another scale than the fit's "
+                f"({effects.link.name} link); "
                 "compare the natural-scale values of the group and the subjects instead"
             )
         if blank:

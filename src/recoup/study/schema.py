@@ -22,11 +22,12 @@ Texts = Annotated[
 Probability = Annotated[float, Field(gt=0.5, lt=1)]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
+_STRICT = ConfigDict(extra="forbid", strict=True)
 
 
-class GenerateTable(_Table):
+class GenerateTable(BaseModel):
+    model_config = _STRICT
+
     model: str | InstanceOf[Model]
     design: dict[str, Any] = {}
     truth: dict[str, Number] | str = {}
@@ -34,7 +35,9 @@ class GenerateTable(_Table):
     links: dict[str, str] = {}
 
 
-class HypothesisTable(_Table):
+class HypothesisTable(BaseModel):
+    model_config = _STRICT
+
     test: str
     rule: Rule | None = None
     threshold: Probability | None = None
@@ -42,10 +45,10 @@ class HypothesisTable(_Table):
     bayes_factor: float | None = Field(default=None, gt=1)
 
 
-class FitTable(_Table):
+class FitTable(BaseModel):
     """Any other key is a setting of the method."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="allow", strict=True)
 
     model: str | InstanceOf[Model] | None = None
     method: str = "auto"
@@ -69,8 +72,8 @@ class StudyFile(Outputs):
     seed: int | None = Field(default=None, ge=0, lt=2**63, strict=True)
     replicates: int = Field(default=100, ge=1, le=MAX_REPLICATES, strict=True)
     generate: dict[str, Any]
-    grid: dict[str, list[Any]] = {}
-    fit: dict[str, FitTable] = {}
+    grid: dict[str, list[Any]] = Field(default_factory=dict)
+    fit: dict[str, FitTable] = Field(default_factory=dict)
 
 
 def validate(schema: type[Checked], document: Any, also_valid: Mapping[str, Any] = {}) -> Checked:

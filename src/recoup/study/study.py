@@ -82,7 +82,8 @@ class Study:
         return _as_plain(self._keys, for_json=True)  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
-        return f"<Study {self.title!r}: {len(self.cells)} cell(s), {self.replicates} replicate(s), fits {', '.join(self.fit_names)}>"
+        size = f"{len(self.cells)} cell(s), {self.replicates} replicate(s)"
+        return f"<Study {self.title!r}: {size}, fits {', '.join(self.fit_names)}>"
 
     def _find_model(self, model: str | Model) -> Model:
         with located("model"):
@@ -147,7 +148,8 @@ class Study:
                         "subjects",
                     ]
                     raise RecoupError(
-                        f"{unknown('name', name, dict.fromkeys(valid))} Any other name must be used in an expression."
+                        f"{unknown('name', name, dict.fromkeys(valid))} "
+                        "Any other name must be used in an expression."
                     )
         if "" not in self._sources:
             axes = (Axis((GENERATOR,), tuple((name,) for name in self._sources)), *axes)
@@ -159,7 +161,8 @@ class Study:
         return axes
 
     def _build_cells(self) -> list[Cell]:
-        cells, notes, parameters, hypotheses, true_names = [], {}, {}, {}, {}
+        cells = []
+        notes, parameters, hypotheses, true_names = (dict[str, None]() for _ in range(4))  # ordered sets
         for index in itertools.product(*(range(len(axis.points)) for axis in self.axes)):
             values = {n: v for axis, i in zip(self.axes, index) for n, v in zip(axis.names, axis.points[i])}
             source = self._sources[str(values.get(GENERATOR, ""))]

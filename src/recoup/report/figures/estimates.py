@@ -48,7 +48,9 @@ def violins(
     shown = spaced(len(x.points), MOST_VIOLINS)
     caption = "Dots mark the medians and horizontal lines the true values."
     caption += f" The extreme {100 * trim:g}% are cut off." if trim else ""
-    caption += f" Shows {len(shown)} of {len(x.points)} values of {axis_name(x)}." * (len(shown) < len(x.points))
+    caption += f" Shows {len(shown)} of {len(x.points)} values of {axis_name(x)}." * (
+        len(shown) < len(x.points)
+    )
     items = by_quantity(shown_by_default(cube, parameters))
     sheet = Sheet(cube, items, [x], title=title or "Estimates over replicates", caption=caption)
     for panel in sheet.panels:
@@ -122,7 +124,9 @@ def subjects(
     """The subjects' estimates against their truths, on the natural scale, pooled over replicates."""
     cube = select(cube, fit, where)
     names = choose("parameter", parameters, labels(cube, "subject_parameter"))
-    return _scatter(cube, samples(cube, names, ("subject",)), title or "Subjects' estimates against true values")
+    return _scatter(
+        cube, samples(cube, names, ("subject",)), title or "Subjects' estimates against true values"
+    )
 
 
 def _scatter(cube: xr.Dataset, found: Sequence[Sample], title: str) -> Picture:
@@ -140,7 +144,11 @@ def _scatter(cube: xr.Dataset, found: Sequence[Sample], title: str) -> Picture:
             kept = np.flatnonzero(np.isfinite(truths) & np.isfinite(estimates))[:MOST_POINTS]
             style, alpha = sheet.style(sample.fit), 0.7 if len(kept) < 200 else 0.35
             axes.plot(truths[kept], estimates[kept], ls="", ms=3, mew=0, alpha=alpha, **style)
-            known = [f"{n} {v[cell]:z{'.2g' if n == 'bias' else '.2f'}}" for n, v in numbers[id(sample)].items() if np.isfinite(v[cell])]
+            known = [
+                f"{n} {v[cell]:z{'.2g' if n == 'bias' else '.2f'}}"
+                for n, v in numbers[id(sample)].items()
+                if np.isfinite(v[cell])
+            ]
             box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}
             axes.annotate(
                 ", ".join(known),

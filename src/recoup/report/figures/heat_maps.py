@@ -23,7 +23,6 @@ from recoup.report.figures.sheet import (
     name_axes,
     name_ticks,
     pick_axis,
-    spaced,
     tick_labels,
 )
 from recoup.report.labels import greek, heading
@@ -34,7 +33,13 @@ MOST_COLUMNS = 8
 
 
 def _heat_map(
-    axes: Axes, values: Array, rows: Sequence[str], columns: Sequence[str], *, signed: bool, marked: Array | None = None
+    axes: Axes,
+    values: Array,
+    rows: Sequence[str],
+    columns: Sequence[str],
+    *,
+    signed: bool,
+    marked: Array | None = None,
 ) -> None:
     """Up to so many evenly spaced rows and columns are named and have their values written out."""
     colours = {"cmap": "RdBu_r", "vmin": -1} if signed else {"cmap": "Blues", "vmin": 0}
@@ -70,7 +75,9 @@ def tradeoffs(
             name = f"{shortened(greek(first.name), 22)} vs {shortened(greek(second.name), 22)}"
             by_fit.setdefault(first.fit, {})[name] = values
     caption = "The mean correlation within a posterior. Near ±1, one parameter can make up for the other."
-    caption += f" Shows the {MOST_ROWS} strongest pairs." * any(len(rows) > MOST_ROWS for rows in by_fit.values())
+    caption += f" Shows the {MOST_ROWS} strongest pairs." * any(
+        len(rows) > MOST_ROWS for rows in by_fit.values()
+    )
     items = {}
     for name, rows in by_fit.items():
         strongest = sorted(rows, key=lambda pair: -np.nanmax(abs(rows[pair])))[:MOST_ROWS]
@@ -105,7 +112,9 @@ def power_map(
     }
     caption = "How often the hypothesis is accepted. In brackets it is false, so these are false positives."
     left = _room_for(tick_labels(down))
-    sheet = Sheet(cube, items, [down, along], title=title or "Power", caption=caption, legend=False, left=left)
+    sheet = Sheet(
+        cube, items, [down, along], title=title or "Power", caption=caption, legend=False, left=left
+    )
     for panel in sheet.panels:
         values, false = (by_cell[panel.cells] for by_cell in panel.item)
         _heat_map(panel.axes, values, tick_labels(down), tick_labels(along), signed=False, marked=false)

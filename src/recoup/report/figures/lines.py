@@ -43,7 +43,9 @@ def curves(
     """Any measure along the grid dimension `x`, with its 95% Monte Carlo interval."""
     cube = select(cube, fit, where)
     of_hypotheses = levels_of(measure) == ("hypothesis",)
-    found = samples(cube, parameters, ("hypothesis",)) if of_hypotheses else shown_by_default(cube, parameters)
+    found = (
+        samples(cube, parameters, ("hypothesis",)) if of_hypotheses else shown_by_default(cube, parameters)
+    )
     return _curves(cube, found, measure, pick_axis(cube, x), title)
 
 
@@ -136,7 +138,8 @@ def calibration(
         tested = [test for test in panel.item if test.used[cell]]
         for test in tested:
             below, lower, upper = (
-                np.pad(counts[cell] / test.used[cell] - POINTS, 1) for counts in (test.below, test.lower, test.upper)
+                np.pad(counts[cell] / test.used[cell] - POINTS, 1)
+                for counts in (test.below, test.lower, test.upper)
             )
             style = sheet.style(test.fit)
             axes.fill_between(points, lower, upper, color="grey", alpha=0.25 / len(tested), linewidth=0)

@@ -115,7 +115,9 @@ class Sheet(Generic[Item]):
         self.fits = labels(cube, "fit")
         grid = (*grid_axes(cube), *[axis for axis in inside if axis is NO_AXIS])
         outside = [axis for axis in grid if axis not in inside]
-        numbers = np.arange(math.prod(len(axis.points) for axis in grid)).reshape([len(a.points) for a in grid])
+        numbers = np.arange(math.prod(len(axis.points) for axis in grid)).reshape(
+            [len(a.points) for a in grid]
+        )
         numbers = numbers.transpose([grid.index(axis) for axis in (*outside, *inside)])
         numbers = numbers.reshape(-1, *(len(axis.points) for axis in inside))
         names = list(items)[:MOST_PANELS]
@@ -150,7 +152,9 @@ class Sheet(Generic[Item]):
 
     def share_scales(self) -> None:
         """Give an item's panels one vertical scale, so that they can be compared."""
-        limits = {id(p.item): [q.axes.get_ylim() for q in self.panels if q.item is p.item] for p in self.panels}
+        limits = {
+            id(p.item): [q.axes.get_ylim() for q in self.panels if q.item is p.item] for p in self.panels
+        }
         for panel in self.panels:
             panel.axes.set_ylim(np.min(limits[id(panel.item)]), np.max(limits[id(panel.item)]))
 
