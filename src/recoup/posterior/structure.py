@@ -206,6 +206,20 @@ class Structure:
         }
         return cells
 
+    def restricted(self, blocks: Integers) -> "Structure":
+        """Only these blocks, for working out their parameters."""
+
+        def rows(terms: Terms) -> Terms:
+            return replace(terms, matrix=terms.matrix[blocks])
+
+        part = copy.copy(self)
+        part.block_count, part.subjects = len(blocks), self.subjects[blocks]
+        part.effects = {
+            n: replace(e, population=rows(e.population), varying=rows(e.varying))
+            for n, e in self.effects.items()
+        }
+        return part
+
     def predictor(
         self, name: str, terms: Mapping[str, Any], deviations: Mapping[str, Any] | None = None
     ) -> Any:
