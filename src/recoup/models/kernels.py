@@ -194,6 +194,4 @@ def simulate(
         raise RecoupError(
             f"{model.name}: the simulator must return {names}, with one value per trial in each"
         )
-    return {
-        column.name: array.astype(column.dtype, copy=False) for column, array in zip(model.columns, arrays)
-    }
+    return {column.name: np.asarray(array, column.dtype) for column, array in zip(model.columns, arrays)}

@@ -5,11 +5,14 @@ import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, get_args
 
-from recoup.errors import RecoupError, require_known
+from recoup.errors import RecoupError, located, require_known
 from recoup.expressions import Expression
+from recoup.models.declaration import require_arguments, require_distinct, require_list, require_name
 from recoup.numerics.reachable import source_digest
+
+Kind = Literal["binary", "count", "integer", "real", "seconds"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,15 @@ class Parameter:
     fixed: float | None = None
     """The value that it has unless a prior, a formula or another value is given."""
 
+    def __post_init__(self) -> None:
+        require_name("parameter", self.name)
+        if not isinstance(self.prior, str):
+            raise RecoupError(f'the prior of {self.name} must be text such as "normal(0, 1)"')
+        if not self.lower < self.upper:
+            raise RecoupError(f"the lower bound of {self.name} must be below its upper bound")
+        if self.fixed is not None:
+            self.check(self.fixed)
+
     def check(self, value: float) -> None:
         inside = self.lower <= value <= self.upper if self.closed else self.lower < value < self.upper
         if not (inside and math.isfinite(value)):
@@ -45,7 +57,7 @@ class Parameter:
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: Literal["binary", "count", "integer", "real", "seconds"] = "real"
+    kind: Kind = "real"
     """binary is 0 or 1, count a whole number from 0, and seconds a duration from 0."""
     _: KW_ONLY
     description: str = ""
@@ -53,6 +65,10 @@ class Column:
     """The largest possible value."""
     typical_max: float = math.inf
     """For seconds: data that mostly lie above this are taken for milliseconds, and refused."""
+
+    def __post_init__(self) -> None:
+        require_name("column", self.name)
+        require_known("kind of column", self.kind, get_args(Kind))
 
     @property
     def dtype(self) -> type:
@@ -76,6 +92,13 @@ class Setting:
     """Whether it may be a data column. The model then always gets one value per trial."""
     fitted: bool = True
     """Whether the likelihood needs it. If not, it only steers the simulator."""
+
+    def __post_init__(self) -> None:
+        require_name("setting", self.name)
+        if isinstance(self.default, bool):
+            object.__setattr__(self, "kind", bool)
+        if self.kind not in (float, int, bool) or not isinstance(self.default, int | float | str | None):
+            raise RecoupError(f"the setting {self.name} must be one number, or true or false")
 
     def checked(self, value: Any) -> Any:
         if isinstance(value, bool) != (self.kind is bool) or isinstance(value, str):
@@ -154,19 +177,32 @@ class Model:
     """From the data and a local maximum, a reason to reject that maximum."""
     check_bounds: bool = True
     """Whether compiled code checks array indices. Without the checks, loops over trials can vectorise."""
+    packed: ClassVar[bytes] = b""
+    """Set in the copies that `find_model` makes of users' models."""
 
     def __post_init__(self) -> None:
-        for parameter in self.parameters:
-            if parameter.below is not None:
-                require_known("parameter", parameter.below, self.parameter_names)
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise RecoupError('a Model begins with its name: Model("my_model", parameters=...)')
+        with located(self.name):
+            require_list("parameters", self.parameters, Parameter, 'Parameter("rate", "uniform(0, 1)")')
+            require_list("columns", self.columns, Column, 'Column("choice", "binary")')
+            require_list("settings", self.settings, Setting, 'Setting("p_reward", 0.8)')
+            if not (self.parameters and self.columns):
+                raise RecoupError("a model needs at least one parameter and one column")
+            named: tuple[Any, ...] = (*self.parameters, *self.columns, TRIALS, *self.settings)
+            require_distinct([item.name for item in named])
+            for name in (*(p.below for p in self.parameters if p.below), *self.identified_up_to_scale):
+                require_known("parameter", name, self.parameter_names)
+            require_arguments("simulate", self.simulate, ("rng", "design"), self.parameter_names)
+            if self.log_likelihood is not None:
+                require_arguments("log_likelihood", self.log_likelihood, ("data",), self.parameter_names)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        """A built-in model travels by name, so that workers reuse its compiled code."""
-        from recoup.models.catalogue import MODELS, find_model
+        """A built-in model travels by name, and a user's with its code."""
+        from recoup.models.catalogue import find_model, unpack
 
-        return (
-            (find_model, (self.name,)) if MODELS.get(self.name) is self else super().__reduce_ex__(protocol)
-        )
+        found = find_model(self)
+        return (unpack, (found.packed, found.fingerprint)) if found.packed else (find_model, (self.name,))
 
     @functools.cached_property
     def parameter_names(self) -> tuple[str, ...]:
@@ -215,10 +251,13 @@ class Model:
     @functools.cached_property
     def fingerprint(self) -> str:
         """Changes when the code or the bounds do. Priors and settings count through the study."""
+        return self.digest(source_digest)
+
+    def digest(self, of_function: Callable[[Any], str]) -> str:
         caps = [parameter.cap for parameter in self.parameters]
         functions = [self.simulate, self.log_likelihood, self.prepare, self.starts, self.spurious, *caps]
         limits = [(p.name, p.lower, p.upper, p.below, p.link, p.effect_sd) for p in self.parameters]
-        parts = [[source_digest(function) for function in functions if function], limits, dict(self.derived)]
+        parts = [[of_function(function) for function in functions if function], limits, dict(self.derived)]
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 

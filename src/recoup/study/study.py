@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -43,6 +44,9 @@ class Study:
 
     def __init__(self, *, path: Path | None = None, **keys: Any) -> None:
         self.path, self._keys = path, _as_plain(keys)
+        self.folder = path.absolute().parent if path else Path.cwd()
+        """Where "file.py:name" is looked for."""
+        self._models: dict[str | Model, Model] = {}
         with located(path) if path else nullcontext():
             self.file = validate(StudyFile, self._keys)
             self.title = self.file.title or (path.stem if path else "Recovery study")
@@ -86,8 +90,17 @@ class Study:
         return f"<Study {self.title!r}: {size}, fits {', '.join(self.fit_names)}>"
 
     def _find_model(self, model: str | Model) -> Model:
+        """Each is loaded once, so that a generator and a fit of the same model share one object."""
+        key = os.path.normpath(model) if isinstance(model, str) else model
         with located("model"):
-            return find_model(model)
+            if key not in self._models:
+                found = find_model(model, self.folder)
+                if any(other.name == found.name and other is not found for other in self._models.values()):
+                    raise RecoupError(
+                        f"two different models are named {found.name}; rename one in its Model(...)"
+                    )
+                self._models[key] = found
+        return self._models[key]
 
     def _read_sources(self) -> dict[str, Source]:
         """The generators by name. A single one has the name ""."""
