@@ -1,9 +1,11 @@
-"""Adaptive multiple importance sampling (Cornuet et al. 2012) on Sobol points: the fast route of `auto`.
+"""Adaptive importance sampling on Sobol points: the fast route of `auto`.
 
-The first proposal sits on the modes. Each later one is a mixture fitted to all the weighted points so far,
-with extra weight on those that the earlier proposals covered badly. A point's weight is the posterior over the
-mixture of all proposals, so no likelihood evaluation is wasted.
+The first proposal sits on the modes. Each later one is a mixture fitted to all points so far, weighted as in
+Cornuet et al. (2012). The answer rests on the last round alone: points that shaped a proposal look better
+covered than they are, and reusing them makes SDs about 2% too small.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,128 +13,162 @@ from recoup.estimators import mixture as mixtures
 from recoup.estimators.method import Draws, Problem, Start
 from recoup.estimators.mixture import Mixture
 from recoup.estimators.starts import find_maxima, laplace_factor, starting_points
+from recoup.numerics import exp
+from recoup.numerics.compile import compiled
 from recoup.posterior.posterior import Posterior, Space
 from recoup.posterior.table import Floats
 
 MAX_COORDINATES = 12
 
-P = dict(
-    first=640,
-    later=512,
-    rounds=10,
-    K=6,
-    power=1.0,
-    iters=5,
-    wide=2.5,
-    wideshare=0.2,
-    maxw=0.006,
-    inflate=1.0,
-    floor=1.0,
-    miness=30,
-    kish=1.25,
-    temper=1.0,
-    starts=3,
-)
+_ROUNDS = 12
+_FIRST_POINTS, _SCOUTING_POINTS = 768, 400
+_READY_ESS = 300  # of all points so far, before a full round is worth trying
+_POINTS_PER_ESS = 2.75
+_GROWTH = 1.3
+
+# A round passes if, besides its ESS,
+_MAX_WEIGHT = 5.0  # no point outweighs this many of the required draws,
+_MAX_SHIFT = 0.15  # no mean has moved by more SDs since the earlier rounds,
+_MAX_SD_ERROR = 0.06  # and the SDs are this precise, which is waived for tails too heavy to allow it.
+_ROUNDS_FOR_SDS = 7
+
+
+class _Moments(NamedTuple):
+    weights: Floats
+    size: float
+    """Kish's effective sample size."""
+    means: Floats
+    sds: Floats
+    ess: Floats
+    """For each parameter, the number of independent draws that would give its mean as precisely."""
+    sd_error: float
+    remoteness: Floats
+    """Each point's largest squared distance from a mean, in SDs."""
 
 
 def sample(posterior: Posterior, start: Start, rng: np.random.Generator, min_ess: float) -> Draws:
     space = posterior.unbounded
-    proposals = [_around_modes(space, starting_points(posterior, space, start, rng, P["starts"]))]
-    parts: list[tuple[Floats, ...]] = []
-    coverage = np.empty(0)
-    count = P["first"]
-    for done in range(1, P["rounds"] + 1):
-        proposal, fresh = _draw(proposals.pop(), count, rng)
-        earlier = sum(mixtures.density(old, fresh) for old in proposals) + np.zeros(fresh.shape[1])
-        proposals.append(proposal)
-        parts.append((fresh, *space.evaluate(fresh)))
-        points, log_density, log_likelihood, values = (np.concatenate(part, axis=-1) for part in zip(*parts))
-        coverage = np.concatenate([coverage, earlier]) + mixtures.density(proposal, points)
-        log_weights = log_density - np.log(coverage)
-        weights = np.exp(log_weights - log_weights.max())
-        weights /= weights.sum()
-        size = 1 / (weights @ weights)
-        ess = _mean_ess(values, weights, size)
-        if (
-            size >= P["kish"] * min_ess
-            and ess.min() >= min_ess
-            and weights.max() <= P["maxw"] * 400 / min_ess
-        ):
-            problem = None
+    proposal = _around_modes(space, starting_points(posterior, space, start, rng, 3))
+    history = _History()
+    earlier, count, full = None, _FIRST_POINTS, _POINTS_PER_ESS * min_ess
+    for done in range(1, _ROUNDS + 1):
+        proposal, points = mixtures.sample(proposal, count, rng)
+        log_density, log_likelihood, values = space.evaluate(points)
+        coverage = mixtures.density(proposal, points)
+        latest = _moments(log_density - np.log(coverage), values)
+        passed = (
+            min(latest.size, latest.ess.min()) >= min_ess
+            and latest.weights.max() <= _MAX_WEIGHT / min_ess
+            and (
+                earlier is None
+                or np.all(np.abs(latest.means - earlier.means) <= _MAX_SHIFT * latest.sds + 1e-300)
+            )
+            and (latest.sd_error <= _MAX_SD_ERROR or done >= _ROUNDS_FOR_SDS)
+        )
+        if passed or done == _ROUNDS:
             break
-        problem = Problem("low_ess", f"importance sampling reached an ESS of {ess.min():.0f}")
-        proposals.append(_refit(points, log_weights - (1 - P["temper"]) * log_density, rng))
-        count = int(P["later"] * min(min_ess / 400, 8) * (1 if done < 5 else 2))
-    P["n"] = len(weights)
-    kept = weights > 1e-9
+        earlier = history.add(proposal, points, log_density, values, coverage)
+        proposal = history.next_proposal(earlier, rng)
+        if earlier.size < _READY_ESS:
+            count = _SCOUTING_POINTS
+        else:
+            count = int(np.clip(count * _GROWTH, full, 8 * full))
+    problem = (
+        None if passed else Problem("low_ess", f"importance sampling reached an ESS of {latest.size:.0f}")
+    )
+    kept = latest.weights > 0
     return Draws(
         "importance",
         values[:, kept],
         log_likelihood[kept],
-        ess,
-        weights=weights[kept] / weights[kept].sum(),
+        latest.ess,
+        weights=latest.weights[kept],
         problem=problem,
     )
 
 
+@compiled
+def _moments(log_weights: Floats, values: Floats) -> _Moments:
+    count, rows = len(log_weights), len(values)
+    weights, remoteness, summary = np.empty(count), np.zeros(count), np.zeros((3, rows))
+    highest, total, squares, sd_error = -np.inf, 0.0, 0.0, 0.0
+    for n in range(count):
+        highest = max(highest, log_weights[n])
+    for n in range(count):
+        weights[n] = exp(log_weights[n] - highest) if log_weights[n] > highest - 40 else 0.0
+        total += weights[n]
+    for n in range(count):
+        weights[n] /= total
+        squares += weights[n] ** 2
+    for row in range(rows):
+        mean = variance = mean_error = variance_error = 0.0
+        for n in range(count):
+            mean += weights[n] * values[row, n] if weights[n] > 0 else 0.0
+        for n in range(count):
+            variance += weights[n] * (values[row, n] - mean) ** 2 if weights[n] > 0 else 0.0
+        for n in range(count):
+            distance = (values[row, n] - mean) ** 2 / variance if weights[n] > 0 and variance > 0 else 1.0
+            mean_error += weights[n] ** 2 * distance
+            variance_error += (weights[n] * (distance - 1)) ** 2
+            remoteness[n] = max(remoteness[n], distance)
+        summary[0, row], summary[1, row], summary[2, row] = mean, np.sqrt(variance), 1 / mean_error
+        sd_error = max(sd_error, np.sqrt(variance_error) / 2)
+    return _Moments(weights, 1 / squares, summary[0], summary[1], summary[2], sd_error, remoteness)
+
+
 def _around_modes(space: Space, starts: Floats) -> Mixture:
+    """A narrow and a wide component on each mode, and one that spans the prior."""
     modes, heights = find_maxima(space, starts, 1e-2)
-    centres, factors, log_masses = [], [], []
+    centres: list[Floats] = []
+    factors: list[Floats] = []
+    masses = []
     for mode, height in zip(modes, heights):
-        if height < heights[0] - 20 or any(
-            np.sum(np.linalg.solve(f, mode - c) ** 2) < 2 for c, f in zip(centres, factors)
-        ):
-            continue
-        root = laplace_factor(space, mode)
-        centres.append(mode)
-        factors.append(np.linalg.cholesky(root @ root.T))
-        log_masses.append(height + np.log(factors[-1].diagonal()).sum())
-    shares = np.exp((np.array(log_masses) - max(log_masses)) / 2)
-    narrow = np.array(factors)
+        distances = (
+            np.sum(np.linalg.solve(factor, mode - centre) ** 2) for centre, factor in zip(centres, factors)
+        )
+        if height > heights[0] - 20 and all(distance > 2 for distance in distances):
+            root = laplace_factor(space, mode)
+            centres.append(mode)
+            factors.append(np.linalg.cholesky(root @ root.T))
+            masses.append(np.exp(height - heights[0]) * factors[-1].diagonal().prod())
+    shares = np.sqrt(masses) / np.sqrt(masses).sum()
     return Mixture(
-        np.concatenate([shares, shares * P["wideshare"]]),
-        np.array(centres * 2),
-        np.concatenate([narrow, P["wide"] * narrow]),
+        np.array([*shares, *(0.25 * shares), 0.15]),
+        np.array([*centres, *centres, np.zeros(space.dimension)]),
+        np.array([*factors, *(2.5 * factor for factor in factors), np.eye(space.dimension)]),
     )
 
 
-def _draw(proposal: Mixture, count: int, rng: np.random.Generator) -> tuple[Mixture, Floats]:
-    """Points, and the proposal with the numbers of points as its shares."""
-    counts = 16 * np.ceil(proposal.shares * (count / 16 / proposal.shares.sum()) - 0.3).astype(np.int64)
-    standard = mixtures.standard_points(proposal.centres.shape[1])
-    offset = 512 * int(rng.random() * ((standard.shape[1] - counts.sum()) // 512))
-    points = mixtures.draw(proposal, counts, standard, offset, rng.standard_normal(proposal.factors.shape))
-    return proposal._replace(shares=counts.astype(float)), points
+class _History:
+    """All points so far, each with the density of all proposals so far."""
 
+    def __init__(self) -> None:
+        self.proposals: list[Mixture] = []
+        self.columns: tuple[Floats, ...] = ()
 
-def _mean_ess(values: Floats, weights: Floats, size: float) -> Floats:
-    """For each parameter, the number of independent draws that would give its mean as precisely."""
-    squares = np.where(weights > 0, values - np.where(weights > 0, values, 0) @ weights[:, None], 0) ** 2
-    error = squares @ weights**2
-    return np.divide(squares @ weights, error, out=np.full(len(values), size), where=error > 0)
+    def add(
+        self, proposal: Mixture, points: Floats, log_density: Floats, values: Floats, coverage: Floats
+    ) -> _Moments:
+        fresh = (
+            points,
+            log_density,
+            values,
+            sum((mixtures.density(p, points) for p in self.proposals), coverage),
+        )
+        if self.columns:
+            self.columns[3][:] += mixtures.density(proposal, self.columns[0])
+        self.columns = tuple(np.concatenate(pair, axis=-1) for pair in zip(self.columns, fresh)) or fresh
+        self.proposals.append(proposal)
+        return _moments(self.columns[1] - np.log(self.columns[3]), self.columns[2])
 
-
-def _refit(points: Floats, log_weights: Floats, rng: np.random.Generator) -> Mixture:
-    exponent = P["power"]
-    while True:  # flatten the weights until enough points count
-        weights = np.exp(exponent * (log_weights - log_weights.max()))
-        size = weights.sum() ** 2 / (weights @ weights)
-        if size >= P["miness"] or exponent < 0.01:
-            break
-        exponent *= 0.7
-    weights *= size / weights.sum()
-    relevant = weights > 1e-3
-    points, weights = np.ascontiguousarray(points[:, relevant]), weights[relevant]
-    centred = points - points @ weights[:, None] / size
-    spread = (centred * weights) @ centred.T / size + 1e-12 * np.eye(len(points))
-    factor = np.linalg.cholesky(spread)
-    components = int(min(P["K"], 1 + size // 12))
-    seeds = np.searchsorted(weights.cumsum(), rng.random(components) * weights.sum())
-    seeds[0] = weights.argmax()
-    mixture = Mixture(
-        np.ones(components), np.ascontiguousarray(points[:, seeds].T), np.array([0.7 * factor] * components)
-    )
-    mixtures.refine(mixture, points, weights, P["floor"] * spread, P["iters"])
-    return mixture._replace(
-        factors=mixture.factors * P["inflate"], shares=mixture.shares ** P.get("flat", 1.0)
-    )
+    def next_proposal(self, moments: _Moments, rng: np.random.Generator) -> Mixture:
+        """Fit a flattened posterior with lifted tails, so that the proposal reaches beyond what is known."""
+        points, log_density, _, coverage = self.columns
+        lift = 0.7 * np.log1p(moments.remoteness / 4) if moments.size > 50 else 0.0
+        # A power above 1 favours the points that were covered worst.
+        fitted = mixtures.fit(points, 1.3 * (0.7 * log_density - np.log(coverage) + lift), rng)
+        return Mixture(
+            np.concatenate([fitted.shares, 0.3 * fitted.shares]),
+            np.concatenate([fitted.centres, fitted.centres]),
+            np.concatenate([fitted.factors, 2 * fitted.factors]),
+        )

@@ -10,6 +10,10 @@ from recoup.numerics.compile import compiled, inlined, leaf
 from recoup.posterior.table import Floats, Integers
 
 _TABLE_POINTS = 2**14
+_MAX_COMPONENTS = 8
+_POINTS_PER_COMPONENT = 12
+_MIN_FIT_SIZE = 30
+_EM_STEPS = 8
 
 
 class Mixture(NamedTuple):
@@ -25,7 +29,7 @@ def _degrees(size: int) -> int:
 
 
 @functools.cache
-def standard_points(size: int) -> Floats:
+def _standard_points(size: int) -> Floats:
     """Scrambled Sobol points of the standard t, by (coordinate, point). Each use turns them at random."""
     from scipy.stats import qmc
 
@@ -65,7 +69,7 @@ def _random_rotation(matrix: Floats) -> None:
 
 
 @compiled
-def draw(mixture: Mixture, counts: Integers, standard: Floats, offset: int, noise: Floats) -> Floats:
+def _place(mixture: Mixture, counts: Integers, standard: Floats, offset: int, noise: Floats) -> Floats:
     """Points by (coordinate, point), so many of each component. `noise` is shaped like the factors."""
     size = len(standard)
     points, first = np.empty((size, counts.sum())), 0
@@ -91,7 +95,7 @@ def draw(mixture: Mixture, counts: Integers, standard: Floats, offset: int, nois
 def _component_density(
     mixture: Mixture, component: int, points: Floats, whitened: Floats, damping: Floats, out: Floats
 ) -> None:
-    """share * density, up to a constant; and 1 / (1 + squared distance / degrees) in `damping`."""
+    """share * density, up to a constant. `whitened` and `damping` are scratch."""
     size, count = points.shape
     factor, degrees, height = mixture.factors[component], _degrees(size), mixture.shares[component]
     for n in range(count):
@@ -128,37 +132,35 @@ def density(mixture: Mixture, points: Floats) -> Floats:
 
 
 @compiled
-def refine(mixture: Mixture, points: Floats, weights: Floats, floor: Floats, iterations: int) -> None:
+def _refine(mixture: Mixture, points: Floats, weights: Floats, floor: Floats) -> None:
     """Weighted EM, in place. The weights sum to the effective sample size.
 
-    Each component is pulled towards the scale matrix `floor`, as if by a few more points.
+    Scales match the components' second moments, so the t's tails come on top. `floor` is added to each sum of
+    squares, which keeps a component with few points from collapsing.
     """
     size, count = points.shape
     components = len(mixture.shares)
-    densities, damping = np.empty((components, count)), np.empty((components, count))
+    densities, pull = np.empty((components, count)), np.empty(count)
     centred, total = np.empty(points.shape), np.empty(count)
-    for _ in range(iterations):
+    for _ in range(_EM_STEPS):
         for n in range(count):
             total[n] = 1e-300
         for component in range(components):
-            _component_density(mixture, component, points, centred, damping[component], densities[component])
+            _component_density(mixture, component, points, centred, pull, densities[component])
             for n in range(count):
                 total[n] += densities[component, n]
         for component in range(components):
-            pull, own, mass, pulled = damping[component], densities[component], 0.0, 1e-300
+            own, mass = densities[component], 0.0
             for n in range(count):
-                share = weights[n] * own[n] / total[n]
-                # Less robust than the t's own EM, so that components reach into the tails.
-                pull[n] = share
-                mass += share
-                pulled += pull[n]
+                pull[n] = weights[n] * own[n] / total[n]
+                mass += pull[n]
             mixture.shares[component] = mass + 1
             scale = mixture.factors[component]
             for i in range(size):
                 row, source, centre = centred[i], points[i], 0.0
                 for n in range(count):
                     centre += pull[n] * source[n]
-                centre = (centre + 1e-6 * mixture.centres[component, i]) / (pulled + 1e-6)
+                centre = (centre + 1e-6 * mixture.centres[component, i]) / (mass + 1e-6)
                 mixture.centres[component, i] = centre
                 for n in range(count):
                     row[n] = source[n] - centre
@@ -168,3 +170,36 @@ def refine(mixture: Mixture, points: Floats, weights: Floats, floor: Floats, ite
                         moment += pull[n] * row[n] * other[n]
                     scale[i, j] = (moment + floor[i, j]) / (mass + 1)
             _cholesky(scale)
+
+
+def sample(mixture: Mixture, count: int, rng: np.random.Generator) -> tuple[Mixture, Floats]:
+    """About so many points by (coordinate, point), and the mixture with its numbers of points as shares."""
+    standard, turns = _standard_points(mixture.centres.shape[1]), 1 + count // (_TABLE_POINTS // 2)
+    # Runs of 16 Sobol points are evenly spread.
+    counts = 16 * (mixture.shares * (count / turns / 16 / mixture.shares.sum()) + 0.7).astype(np.int64)
+    offsets = 512 * (rng.random(turns) * ((_TABLE_POINTS - counts.sum()) // 512)).astype(np.int64)
+    points = [
+        _place(mixture, counts, standard, at, rng.standard_normal(mixture.factors.shape)) for at in offsets
+    ]
+    return Mixture(counts * float(turns), mixture.centres, mixture.factors), np.concatenate(points, axis=1)
+
+
+def fit(points: Floats, log_weights: Floats, rng: np.random.Generator) -> Mixture:
+    """A mixture that resembles the weighted points. The weights are flattened until enough points count."""
+    for power in 0.7 ** np.arange(15):
+        weights = np.exp(power * (log_weights - log_weights.max()))
+        size = weights.sum() ** 2 / (weights * weights).sum()
+        if size >= _MIN_FIT_SIZE:
+            break
+    weights *= size / weights.sum()
+    relevant = weights > 1e-3
+    points, weights = points.compress(relevant, axis=1), weights[relevant]
+    centred = points - points @ weights[:, None] / weights.sum()
+    spread = (centred * weights) @ centred.T / size + 1e-12 * np.eye(len(points))
+    components = int(min(_MAX_COMPONENTS, 1 + size // _POINTS_PER_COMPONENT))
+    seeds = np.searchsorted(weights.cumsum(), rng.random(components) * weights.sum() * (1 - 1e-9))
+    seeds[0] = weights.argmax()
+    factors = np.array([0.7 * np.linalg.cholesky(spread)] * components)
+    mixture = Mixture(np.ones(components), np.ascontiguousarray(points[:, seeds].T), factors)
+    _refine(mixture, points, weights, 0.3 * spread)
+    return mixture

@@ -199,7 +199,7 @@ def off_ticks(data: Any) -> NDArray[np.bool_]:
 
 # The models
 
-_RATE_PRIOR = "lognormal(-1, 3)"
+_RATE_PRIOR = "gamma(shape = 0.5, rate = 0.2)"
 P = Parameter("p", "uniform(0, 1)", lower=0, upper=1, description="the share of IRTs that lie within a bout")
 W = Parameter("w", _RATE_PRIOR, lower=0, description="within-bout rate, per second")
 B = Parameter("b", _RATE_PRIOR, lower=0, below="w", description="bout-initiation rate, per second")
