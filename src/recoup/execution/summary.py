@@ -112,9 +112,15 @@ def _add_diagnostics(record: Record, posterior: Posterior, draws: Draws, truth: 
     record.values["prior_sd"] = posterior.prior.sds
     if truth is not None and not np.isnan(truth.theta).any():
         at_truth = posterior.likelihood.values(truth.theta[:, :, None]).sum()
-        record.values["loglik_rank"] = min(
-            1.0, statistics.weights_of(draws)[draws.log_likelihood < at_truth].sum()
-        )
+        record.values["loglik_rank"] = _log_likelihood_rank(draws, at_truth)
+
+
+def _log_likelihood_rank(draws: Draws, at_truth: float) -> float:
+    """Where the likelihood is flat, many draws tie with the truth, which takes a random place among them."""
+    weights = statistics.weights_of(draws)
+    values, own = np.round(draws.log_likelihood, 8), np.round(at_truth, 8)
+    place = np.random.default_rng(draws.values[0, -1:].view(np.uint64)).random()
+    return min(1.0, float(weights[values < own].sum() + place * weights[values == own].sum()))
 
 
 def _add_subjects(record: Record, applied: AppliedFit, draws: Draws) -> None:
