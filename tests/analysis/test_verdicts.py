@@ -20,6 +20,9 @@ def verdict(cube):
         ({"fits": {"f": {"prior_sd": 0.05}}, "truth": 0}, "uninformed by the data"),
         ({"fits": {"f": {"prior_sd": 0.05}}}, "uninformed by the data; biased downwards"),
         ({"grid": {"trials": [0.2]}, "truth": "prior"}, "uninformed by the data"),
+        ({"fits": {"f": {"rho": 0.95}}, "parameters": ["a", "b"], "truth": 10}, "recovered"),
+        ({"fits": {"f": {"shift": 0.13}}, "truth": 10}, "recovered"),
+        ({"fits": {"f": {"shift": 0.4}}, "truth": 10}, "biased upwards"),
         ({"grid": {"trials": [1]}}, "uninformed by the data"),
         ({"fits": {"f": {"prior_sd": 0.3}}, "truth": "prior"}, "overconfident"),
         ({"replicates": 5}, "too few replicates"),
@@ -36,13 +39,19 @@ def test_sampler_noise_and_missing_truths():
     assert verdict(mark(cube, "failed")) == "no result"
 
 
+def test_a_wide_prior_does_not_excuse_a_vague_positive_parameter():
+    cube = normal_cube(truth=0.25, fits={"f": {"prior_sd": 100}})
+    assert verdict(cube) == "recovered"  # it may be a log or a contrast, whose size says nothing
+    assert verdict(cube.assign(lower=cube["lower"].clip(min=0.01))) == "uninformed by the data"
+
+
 def test_the_study_can_change_the_rules():
     assert (
         verdict(normal_cube(fits={"f": {"shift": 0.15}}, study={"verdicts": {"max_bias": 1}})) == "recovered"
     )
 
 
-def test_overall_verdicts_count_the_cells():
-    cube = normal_cube({"trials": [25, 36, 10_000]}, fits={"f": {"shift": 0.02}})
+def test_overall_verdicts_say_where():
+    cube = normal_cube({"trials": [16, 25, 36, 10**5]}, fits={"f": {"shift": 0.02}})
     found = analysis.overall_verdicts(cube)["verdict"].item()
-    assert found == "recovered in 2 of 3 cells; biased upwards in 1 of 3 cells"
+    assert found == "recovered in 3 of 4 cells; biased upwards where trials = 100000"

@@ -9,10 +9,11 @@ import xarray as xr
 
 from recoup.analysis import measures
 from recoup.analysis.correlations import within_posteriors
-from recoup.analysis.cube import Array, tabulate
-from recoup.analysis.monte_carlo import blank_if_undefined, varies
+from recoup.analysis.cube import Array, grid_axes, tabulate
+from recoup.analysis.monte_carlo import blank_if_undefined, median, varies
 from recoup.analysis.samples import Sample, samples
 from recoup.analysis.study_file import declared_outputs
+from recoup.study.grid import Axis, show
 from recoup.study.outputs import VerdictRules
 
 RECOVERED = "recovered"
@@ -32,16 +33,37 @@ def verdicts(cube: xr.Dataset, rules: VerdictRules | None = None) -> pd.DataFram
 
 def overall_verdicts(cube: xr.Dataset, rules: VerdictRules | None = None) -> pd.DataFrame:
     """For each fit and parameter: the findings, with how many cells have each."""
-    rows = []
+    rows, axes = [], grid_axes(cube)
     for sample, by_cell in _judge(cube, rules):
-        judged = [findings for findings, present in zip(by_cell, sample.present) if present]
+        judged = [findings if present else [] for findings, present in zip(by_cell, sample.present)]
         tally = Counter(finding for findings in judged for finding in findings)
         words = SEPARATOR.join(
-            finding if count == len(judged) else f"{finding} in {count} of {len(judged)} cells"
-            for finding, count in tally.most_common()
+            finding + _extent(axes, np.array([finding in findings for findings in judged]), sample.present)
+            for finding, _ in tally.most_common()
         )
-        rows.append((sample.fit, sample.name, sample.level, len(judged), tally[RECOVERED], words))
+        rows.append((sample.fit, sample.name, sample.level, sample.present.sum(), tally[RECOVERED], words))
     return pd.DataFrame(rows, columns=["fit", "parameter", "level", "cells", "recovered", "verdict"])
+
+
+def _extent(axes: Sequence[Axis], found: Array, present: Array) -> str:
+    """In which cells something was found: by a grid value if one says it, and else by their count."""
+    if found.sum() == present.sum():
+        return ""
+    counted, shape = f" in {found.sum()} of {present.sum()} cells", [len(axis.points) for axis in axes]
+    options = []
+    for index, axis in enumerate(axes):
+        hits, cells = (
+            np.moveaxis(x.reshape(shape), index, 0).reshape(shape[index], -1).sum(axis=1)
+            for x in (found, present)
+        )
+        always = np.flatnonzero((hits == cells) & (cells > 0))
+        if 0 < len(always) <= 2:
+            values = " or ".join(show(axis.labels[position]) for position in always)
+            options.append((hits[always].sum(), f"where {', '.join(axis.names)} = {values}"))
+    covered, words = max(options, default=(0, ""))
+    if covered == found.sum():
+        return f" {words}"
+    return f"{counted} (always {words})" if 2 * covered > found.sum() else counted
 
 
 def _judge(cube: xr.Dataset, rules: VerdictRules | None) -> Iterator[tuple[Sample, list[list[str]]]]:
@@ -64,40 +86,50 @@ def _judge(cube: xr.Dataset, rules: VerdictRules | None) -> Iterator[tuple[Sampl
 @blank_if_undefined
 def _broken_rules(sample: Sample, others: Sequence[Sample], rules: VerdictRules) -> dict[str, Array]:
     """Each finding, with the cells to which it applies. A blank measure breaks no rule."""
+    size, claimed = abs(measures.truth(sample)), median(sample["sd"]).value
+    spread, bias = measures.empirical_se(sample).value, measures.bias(sample)
+    contraction, sampled = measures.contraction(sample).value, varies(sample["truth"])
+    misses = measures.coverage(sample).interval[1] < rules.min_coverage
+
+    precise = claimed <= rules.tolerance * size
     tied = {
-        other.name: abs(within_posteriors(sample, other).value) > rules.max_tradeoff
+        other.name: (abs(within_posteriors(sample, other).value) > rules.max_tradeoff) & ~precise
         for other in others
         if sample.level == other.level == "parameter"
     }
-    partners = np.array(
-        [", ".join(name for name in tied if tied[name][cell]) for cell in range(len(sample.present))]
-    )
+    partners = np.array([", ".join(name for name in tied if tied[name][cell]) for cell in range(len(size))])
     broken = {f"traded off against {names}": partners == names for names in np.unique(partners) if names}
-    contraction, size = measures.contraction(sample).value, abs(measures.truth(sample))
-    nothing_else_tells = np.isnan(contraction) & ~varies(sample["truth"]) & (size > 0)
+
+    # A wide prior makes any posterior look contracted. The size of a positive truth is a second yardstick.
+    has_yardstick = ~sampled & (size > 0) & (np.isnan(contraction) | ~(sample["lower"] <= 0).any(axis=(1, 2)))
     broken["uninformed by the data"] = (
         (contraction < rules.min_contraction)
         | (measures.correlation(sample).value < rules.min_correlation)
-        | (varies(sample["truth"]) & ~varies(sample["estimate"]))
-        | (nothing_else_tells & (measures.empirical_se(sample).value > rules.max_relative_error * size))
+        | (sampled & ~varies(sample["estimate"]))
+        | (has_yardstick & (np.fmax(spread, claimed) > rules.max_relative_error * size))
     )
-    bias = measures.bias(sample)
-    limit = np.maximum(rules.max_bias * measures.empirical_se(sample).value, 2 * bias.mcse)
-    broken["biased upwards"], broken["biased downwards"] = bias.value > limit, bias.value < -limit
-    too_rarely = measures.coverage(sample).interval[1] < rules.min_coverage
-    broken["overconfident"] = too_rarely & ~(abs(bias.value) > limit)
+
+    biased = abs(bias.value) > np.maximum(rules.max_bias * spread, 2 * bias.mcse)
+    biased &= misses | (abs(bias.value) > rules.tolerance * size)
+    broken["biased upwards"], broken["biased downwards"] = (
+        biased & (bias.value > 0),
+        biased & (bias.value < 0),
+    )
+    broken["overconfident"] = misses & ~biased
     broken["dominated by sampler noise"] = measures.sampler_noise(sample).value > rules.max_sampler_noise
     return broken
 
 
 def describe_rules(rules: VerdictRules) -> str:
     return (
-        f"Biased: the bias exceeds {rules.max_bias:g} empirical SEs and 2 Monte Carlo errors. Traded off: "
-        f"the mean correlation within the posteriors is beyond ±{rules.max_tradeoff:g}. Uninformed by the "
-        f"data: contraction is below {rules.min_contraction:g}, or sampled truths correlate with their "
-        f"estimates below {rules.min_correlation:g}; where neither is known, the empirical SE exceeds "
-        f"{rules.max_relative_error:g} times the true value. Overconfident: without such a bias, coverage "
-        f"is clearly below {rules.min_coverage:g}. Dominated by sampler noise: it makes up over "
-        f"{rules.max_sampler_noise:.0%} of the variance between replicates. Recovered: none of these, in at "
-        f"least {rules.min_replicates} replicates."
+        f"Biased: the bias exceeds {rules.max_bias:g} empirical SEs and 2 Monte Carlo errors, and either "
+        f"exceeds {rules.tolerance:.0%} of the truth or leaves coverage clearly below "
+        f"{rules.min_coverage:g}. Overconfident: coverage is that low without a bias. Traded off: the mean "
+        f"correlation within the posteriors is beyond ±{rules.max_tradeoff:g}, and the posterior SD exceeds "
+        f"{rules.tolerance:.0%} of the truth. Uninformed by the data: contraction is below "
+        f"{rules.min_contraction:g}, sampled truths correlate with their estimates below "
+        f"{rules.min_correlation:g}, or a positive parameter's SD exceeds {rules.max_relative_error:.0%} of "
+        f"its fixed truth. Dominated by sampler noise: it makes up over {rules.max_sampler_noise:.0%} of the "
+        f"variance between replicates. Recovered: none of these, in at least {rules.min_replicates} "
+        "replicates."
     )

@@ -55,6 +55,8 @@ def methods(cube: xr.Dataset) -> str:
         sentences.append(
             "All fits used the same data sets." + " Settings are those of the first condition." * (count > 1)
         )
+    if any(described.get("fit", {}).get("method") != "mle" for described in fits.values()):
+        sentences.append("Priors were restricted to the values that the model allows.")
     sentences.append(count_sentence(cube))
     sentences.append(
         "Estimates are posterior means (maxima for an optimiser) with 95% intervals. Measures of recovery "

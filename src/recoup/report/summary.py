@@ -1,7 +1,7 @@
 """The gist of a cube, for a terminal."""
 
 import math
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -21,7 +21,9 @@ from recoup.report.prose import count_sentence
 from recoup.study.grid import show
 
 MOST_ROWS = 48
-_MEASURES = ("bias", "rmse", "coverage", "correlation")
+MOST_NOTES = 8
+_MEASURES = ("truth_sd", "bias", "rmse", "coverage", "correlation", "slope")
+_HEADINGS = {"truth_sd": "its SD", "correlation": "r"}
 
 
 def print_summary(cube: xr.Dataset, console: Console | None = None) -> None:
@@ -35,7 +37,9 @@ def print_summary(cube: xr.Dataset, console: Console | None = None) -> None:
     overall = analysis.overall_verdicts(cube)
     _print_table(console, overall[overall["level"] == "parameter"], ["parameter", "verdict"])
 
-    lines = [*attribute(cube, "notes", [])]
+    lines = attribute(cube, "notes", [])
+    if len(lines) > MOST_NOTES:
+        lines[MOST_NOTES:] = [f"… and {len(lines) - MOST_NOTES:,} more notes, in the report."]
     if any(table.get("truth") == "prior" for table in generators(cube).values()):
         lines += calibration_sentences(analysis.calibration(cube))
     for name, spec in declared_outputs(cube).tables.items():
@@ -55,23 +59,34 @@ def _plain(text: str) -> Text:
 
 
 def _print_table(console: Console, found: pd.DataFrame, columns: list[str]) -> None:
+    """One table per fit, which keeps it narrow."""
     if found.empty:
         return
-    keys = [name for name in (*grid_columns(found), "fit") if found[name].nunique() > 1]
-    columns = [name for name in columns if name in found and found[name].notna().any()]
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for name in (*keys, *columns):
-        justify: Literal["left", "right"] = "right" if found[name].dtype.kind in "fi" else "left"
-        table.add_column(_plain(name if name in keys else heading(name)), justify=justify, overflow="fold")
-    previous = None
-    for row in found.head(MOST_ROWS).to_dict("records"):
-        key = [show(row[name]) for name in keys]
-        texts = [_entry(row, name) for name in columns]
-        table.add_row(*map(_plain, [*(key if key != previous else [""] * len(key)), *texts]))
-        previous = key
-    console.print(table)
-    if len(found) > MOST_ROWS:
-        console.print(f"… and {len(found) - MOST_ROWS:,} more rows, in the report.")
+    keys = [name for name in grid_columns(found) if found[name].nunique() > 1]
+    fits = found.groupby("fit", sort=False)
+    most = max(MOST_ROWS // len(fits), 12)
+    for fit, rows in fits:
+        shown = [name for name in columns if name in rows and rows[name].notna().any()]
+        title = _plain(f"Fit {fit}") if len(fits) > 1 else None
+        table = Table(
+            title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
+        )
+        for name in keys:
+            table.add_column(_plain(name), overflow="fold")
+        for name in shown:
+            if rows[name].dtype.kind == "f":
+                table.add_column(_HEADINGS.get(name, heading(name)), justify="right", no_wrap=True)
+            else:
+                table.add_column(name, overflow="fold")
+        previous = None
+        for row in rows.head(most).to_dict("records"):
+            key = [show(row[name]) for name in keys]
+            texts = [_entry(row, name) for name in shown]
+            table.add_row(*map(_plain, [*(key if key != previous else [""] * len(key)), *texts]))
+            previous = key
+        console.print(table)
+        if len(rows) > most:
+            console.print(f"… and {len(rows) - most:,} more rows, in the report.\n")
 
 
 def _entry(row: dict[str, Any], name: str) -> str:
@@ -80,6 +95,6 @@ def _entry(row: dict[str, Any], name: str) -> str:
         return value
     if name == "rate" and not math.isnan(value):
         return f"{value:.2f} [{row['rate_lower']:.2f}, {row['rate_upper']:.2f}]"
-    if name in ("coverage", "correlation"):
+    if name in ("coverage", "correlation", "slope"):
         return "" if math.isnan(value) else f"{value:.2f}"
-    return number(value, row.get(f"{name}_mcse", math.nan), with_error=name != "rmse").replace(" ", "")
+    return number(value, row.get(f"{name}_mcse", math.nan), with_error=name == "bias").replace(" ", "")

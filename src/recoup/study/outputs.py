@@ -95,15 +95,17 @@ class _Section(BaseModel):
 class VerdictRules(_Section):
     """A parameter is recovered where it breaks none of these."""
 
+    tolerance: float = Field(default=0.1, ge=0)
+    """The share of the truth below which a bias or a trade-off does no harm."""
     max_bias: float = Field(default=0.5, gt=0)
     """In standard deviations of the errors."""
-    max_tradeoff: Share = 0.9
+    max_tradeoff: Share = 0.85
     """The size of the mean correlation with another parameter within the posteriors."""
     min_contraction: Share = 0.5
     min_correlation: Share = 0.7
     """Of truth and estimate, where the truths are sampled."""
     max_relative_error: float = Field(default=0.5, gt=0)
-    """Empirical SE over the size of a fixed truth, where there is no prior to contract from."""
+    """The empirical SE or posterior SD, over the size of a fixed truth."""
     min_coverage: Share = 0.85
     max_sampler_noise: Share = 0.5
     min_replicates: int = Field(default=20, ge=2)
