@@ -1,19 +1,9 @@
 """What passes between the client, a worker and the process that fits."""
 
-import functools
-import hashlib
-import io
-import pickle
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import cloudpickle
+from typing import NamedTuple
 
 from recoup.store.blocks import Block
-
-if TYPE_CHECKING:
-    from recoup.study import Cell
 
 SIMULATION = -1
 """The step of a replicate that comes before its fits, which count from 0."""
@@ -30,7 +20,7 @@ class Limits(NamedTuple):
 class Batch:
     run: str
     code: str
-    """The client's `code_digest`."""
+    """The client's `CODE_DIGEST`."""
     cell: bytes
     seed: int
     fits: tuple[tuple[str, str], ...]
@@ -55,38 +45,3 @@ class Position:
 
     REPLICATE, STEP, COMPILING = range(3)
     BYTES = 3 * 8
-
-
-@functools.cache
-def code_digest() -> str:
-    """Of the parts of recoup that compute results, which must be the same wherever a batch runs."""
-    package = Path(__file__).parents[1]
-    layers = ("numerics", "models", "posterior", "estimators", "study")
-    paths = sorted(path for layer in layers for path in (package / layer).glob("*.py"))
-    return hashlib.sha256("".join(path.read_text("utf-8") for path in paths).encode()).hexdigest()
-
-
-def freeze(cell: "Cell") -> bytes:
-    """Pickle a cell with each model apart, so that all cells in a process share a model's compiled code."""
-    from recoup.models.model import Model
-
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        def persistent_id(self, value: Any) -> bytes | None:
-            return frozen_model(value) if isinstance(value, Model) else None
-
-    content = io.BytesIO()
-    Pickler(content).dump(cell)
-    return content.getvalue()
-
-
-@functools.lru_cache(maxsize=256)
-def thaw(content: bytes) -> Any:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, model: bytes) -> Any:
-            return _thawed_model(model)
-
-    return Unpickler(io.BytesIO(content)).load()
-
-
-frozen_model = functools.lru_cache(maxsize=64)(cloudpickle.dumps)
-_thawed_model = functools.cache(pickle.loads)

@@ -121,7 +121,7 @@ def read_cluster_file(path: str | os.PathLike[str]) -> LocalCluster | JobCluster
 def _settings(name: str, given: Any) -> dict[str, Any]:
     defaults = {key.replace("_", "-"): value for key, value in dask.config.get(f"jobqueue.{name}").items()}
     settings = defaults | _section("key", given, defaults)
-    _count("cores", settings["cores"])
+    settings["cores"] = _count("cores", settings["cores"])
     if not isinstance(memory := settings["memory"], str) or not _is_size(memory):
         raise RecoupError(f"memory must be a job's memory with its unit, such as 8GB, not {memory!r}")
     settings["walltime"] = str(settings["walltime"])
@@ -147,9 +147,9 @@ def _section(kind: str, content: Any, valid: Collection[str]) -> dict[str, Any]:
 
 
 def _count(name: str, value: Any) -> int:
-    if type(value) is not int or not 1 <= value <= MAX_JOBS:
+    if not str(value).isdecimal() or not 1 <= int(value) <= MAX_JOBS:
         raise RecoupError(f"{name} must be a whole number from 1 to {MAX_JOBS:,}, not {value!r}")
-    return value
+    return int(value)
 
 
 def _is_size(text: str) -> bool:

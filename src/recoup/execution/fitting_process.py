@@ -14,10 +14,11 @@ from typing import Any, BinaryIO
 from numba.core import event
 
 from recoup.errors import RecoupError
-from recoup.execution.batch import SIMULATION, Batch, Position, Result, code_digest, thaw
+from recoup.execution.batch import SIMULATION, Batch, Position, Result
 from recoup.execution.replicate import failed_record, fit_replicate, simulate_replicate
+from recoup.execution.shipping import CODE_DIGEST, thaw
 from recoup.store.blocks import pack
-from recoup.store.records import Record
+from recoup.store.records import FAILED, Record
 
 _IDLE_SECONDS = 600  # on a cluster that outlives a killed client
 
@@ -74,7 +75,7 @@ def _listen(requests: BinaryIO, batches: queue.SimpleQueue[Batch]) -> None:
 
 
 def _cell_of(batch: Batch) -> Any:
-    if batch.code != code_digest():
+    if batch.code != CODE_DIGEST:
         raise RecoupError(
             "a worker has another version of recoup, so its results could differ. "
             "Install the same one everywhere, and restart Python after an upgrade"
@@ -103,7 +104,14 @@ def _records(batch: Batch, cell: Any, position: memoryview) -> Iterator[tuple[st
                 record, problem = attempt(replicate, step, fit_replicate, name, simulated)
             else:
                 record, problem = None, f"in the simulation: {unsimulated}"
-            yield key, replicate, record if problem is None else failed_record(cell, name, simulated, problem)
+            yield key, replicate, record if problem is None else _failed(cell, name, simulated, problem)
+
+
+def _failed(cell: Any, name: str, simulated: Any, problem: str) -> Record:
+    try:
+        return failed_record(cell, name, simulated, problem)
+    except Exception:  # what failed the fit may also keep it from having labels
+        return Record(FAILED, problem)
 
 
 def _explained(error: BaseException) -> str:

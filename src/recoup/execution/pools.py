@@ -144,17 +144,10 @@ def own_cluster(*, threads: int = 0, **scheduler_options: Any) -> Iterator["Clie
 
 
 @contextlib.contextmanager
-def existing_pool(run: str, client: "Client | str") -> Iterator[Pool]:
+def existing_pool(run: str, given: "Client | str") -> Iterator[Pool]:
     """Someone else's cluster, which is left running."""
-    from distributed import Client
-
     with contextlib.ExitStack() as stack:
-        if isinstance(client, str):
-            try:
-                client = stack.enter_context(Client(client, set_as_default=False, timeout=15))
-            except (OSError, ValueError, TypeError, RuntimeError) as error:
-                raise RecoupError(f"cannot connect to a Dask scheduler at {client}: {error}") from None
-        assert isinstance(client, Client)
+        client = stack.enter_context(_connect(given)) if isinstance(given, str) else given
         pool = DaskPool(client)
         try:
             yield pool
@@ -162,3 +155,15 @@ def existing_pool(run: str, client: "Client | str") -> Iterator[Pool]:
             pool.close()
             with contextlib.suppress(Exception):  # the processes also leave by themselves when idle
                 client.run(supervisor.stop_processes, run, on_error="ignore", callback_timeout=10)
+
+
+def _connect(address: str) -> "Client":
+    from distributed import Client
+
+    client = Client.__new__(Client)
+    try:
+        Client.__init__(client, address, set_as_default=False, timeout=10)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        client.status = "closed"  # or collecting it waits in vain for it to close
+        raise RecoupError(f"cannot connect to a Dask scheduler at {address}: {error}") from None
+    return client

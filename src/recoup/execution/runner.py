@@ -1,9 +1,7 @@
 """One set of workers and one store, on which any replicates of any studies can be run."""
 
 import contextlib
-import functools
 import os
-import pickle
 import uuid
 import warnings
 from collections.abc import Callable, Iterable
@@ -15,12 +13,13 @@ from rich.console import Console
 
 from recoup.errors import RecoupError, RecoupWarning
 from recoup.execution.backlog import Backlog, Portion
-from recoup.execution.batch import Batch, Limits, code_digest, freeze, frozen_model
+from recoup.execution.batch import Batch, Limits
 from recoup.execution.dispatch import dispatch
 from recoup.execution.early_stop import EarlyStop
 from recoup.execution.pools import Pool
 from recoup.execution.progress import ProgressDisplay
 from recoup.execution.resources import Resources, Shard
+from recoup.execution.shipping import CODE_DIGEST, freezer
 from recoup.store.inventory import FAILURE, PENDING
 from recoup.store.plan import Plan
 from recoup.store.results import Results
@@ -52,7 +51,6 @@ class Runner:
         self._resources = resources or Resources()
         self._console = console or Console(quiet=True)
         self._id = uuid.uuid4().hex
-        frozen_model.cache_clear()  # a notebook may have changed a model's globals since the last run
         self._stack = contextlib.ExitStack()
         self._pool: Pool | None = None
         self._planned: tuple[Study, Plan] | None = None
@@ -175,14 +173,7 @@ class Runner:
                     display.show(done, failed, left and left / max(pool.workers, 1), pool.note)
 
     def _batcher(self, study: "Study", plan: Plan, backlog: Backlog) -> Callable[[Portion], Batch]:
-        timeout, cells = self._resources.timeout, study.cells
-
-        @functools.lru_cache(maxsize=1024)
-        def frozen(cell: int) -> bytes:
-            try:
-                return freeze(cells[cell])
-            except (pickle.PicklingError, TypeError) as error:
-                raise RecoupError(f"the study's models cannot be sent to a worker: {error}") from None
+        timeout, frozen = self._resources.timeout, freezer(study.cells)
 
         def batch_of(portion: Portion) -> Batch:
             keys = plan.keys[portion.cell]
@@ -191,7 +182,7 @@ class Runner:
             fits = tuple(zip(plan.fits, keys))
             limits = Limits(timeout, timeout) if timeout else limits
             return Batch(
-                self._id, code_digest(), frozen(portion.cell), plan.seed, fits, portion.replicates, limits
+                self._id, CODE_DIGEST, frozen(portion.cell), plan.seed, fits, portion.replicates, limits
             )
 
         return batch_of

@@ -185,6 +185,8 @@ def run_batch(batch: Batch) -> Result:
             # One death may come from outside, or from what an earlier fit left in memory.
             where = reply.replicate, reply.step
             deaths[where] += 1
+            if deaths[where] > 4:  # though that step is no longer tried
+                raise RecoupError(f"a worker's fitting process {reply.cause} in replicate {reply.replicate}")
             if reply.hung or deaths[where] > 1:
                 faults[where] = reply.cause
             at = [replicate for replicate, _ in piece].index(reply.replicate)

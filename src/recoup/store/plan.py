@@ -4,14 +4,12 @@ import functools
 import itertools
 import json
 import platform
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Self
 
 from recoup.errors import RecoupError
-from recoup.store.records import VARIABLES
 from recoup.study.grid import Axis, show
 from recoup.study.seeds import digest
 
@@ -19,12 +17,6 @@ if TYPE_CHECKING:
     from recoup.study import Study
 
 FORMAT = 1
-
-_RESERVED = {
-    *("replicate", "fit", "status", "message", "method", "fitted", "fit_model", "fit_method"),
-    *VARIABLES,
-    *itertools.chain(*VARIABLES.values()),
-}
 
 
 @dataclass(frozen=True)
@@ -45,7 +37,6 @@ class Plan:
 
     @classmethod
     def of(cls, study: "Study", seed: int) -> Self:
-        _check_names(study.axes)
         keys: list[list[str]] = []
         descriptions: dict[str, dict[str, Any]] = {}
         for cell in study.cells:
@@ -126,15 +117,6 @@ def _differences(path: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]
 def _brief(value: Any) -> str:
     text = "unset" if value is None else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= 80 else f"{text[:77]}..."
-
-
-def _check_names(axes: tuple[Axis, ...]) -> None:
-    for name in (name for axis in axes for name in (*axis.names, axis.dimension)):
-        if name in _RESERVED or not re.fullmatch(r"\w[^\s/\0]*", name):
-            raise RecoupError(
-                f"grid: '{name}' cannot name an axis of the results. Vary another name, such as 'x', "
-                "and use that in an expression"
-            )
 
 
 @functools.cache
