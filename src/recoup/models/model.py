@@ -171,6 +171,8 @@ class Model:
     rules: Sequence[Rule] = ()
     caution: Callable[[Any], str | None] | None = None
     """From the data of one subject and condition, a reason to doubt that the model suits them."""
+    as_recorded: Callable[[Any], Mapping[str, Any]] | None = None
+    """From real data, the columns that the simulator would have coded otherwise, as it codes them."""
     starts: Callable[[Any], Sequence[Mapping[str, float]]] | None = None
     """From the data, points from which to look for maxima."""
     spurious: Callable[[Any, Mapping[str, float]], str | None] | None = None

@@ -82,6 +82,10 @@ def recorded(rt: Floats, response: Integers, deadline: float) -> Columns:
     return rt, response
 
 
+def cut_at_deadline(data: Any) -> dict[str, Any]:
+    return dict(zip(("rt", "response"), recorded(data.rt.copy(), data.response.copy(), float(data.deadline))))
+
+
 def fastest_response(data: Any) -> float:
     return float(data.rt.min(where=data.rt < data.deadline, initial=math.inf))
 
@@ -110,6 +114,7 @@ DEADLINE = Setting(
 
 EVIDENCE_MODEL: dict[str, Any] = {
     "prepare": group_trials,
+    "as_recorded": cut_at_deadline,
     "identified_up_to_scale": ("drift", "bound", "s"),
     "independent_trials": True,
     "check_bounds": False,
