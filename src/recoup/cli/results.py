@@ -90,7 +90,8 @@ def export(
     ] = "parameters",
 ) -> None:
     """Write one row per cell, replicate, fit and parameter."""
-    from recoup.workflows.export import csv_path, export
+    from recoup.store.columns import csv_path
+    from recoup.workflows.export import export
     from recoup.workflows.report import load
 
     path, cube = csv_path(file), load(folder)

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from recoup.report.labels import GREEK
-from recoup.store.table import inert
+from recoup.store.columns import inert
 
 _LATEX = str.maketrans(
     {

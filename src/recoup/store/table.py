@@ -1,7 +1,6 @@
 """The cube as long tables."""
 
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,21 +12,11 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from recoup.errors import RecoupError, require_known
+from recoup.store.columns import TABLES, inert
 from recoup.store.cube import PENDING_STATUS
 from recoup.store.folder import replacing
-from recoup.store.records import HYPOTHESIS_STATISTICS
 
-_STATISTICS = ("truth", "estimate", "median", "sd", "lower", "upper", "rank", "ess")
-
-# What a row is about: its dimensions, the prefix of its variables, and its columns.
-TABLES = {
-    "parameters": (("parameter",), "", (*_STATISTICS, "loglik", "bic")),
-    "derived": (("derived",), "derived_", _STATISTICS),
-    "subjects": (("subject", "subject_parameter"), "subject_", _STATISTICS),
-    "hypotheses": (("hypothesis",), "hypothesis_", HYPOTHESIS_STATISTICS),
-}
 _ROWS_AT_ONCE = 200_000
-_FORMULA = re.compile(r"(?![-+]?[\d.]+(e[-+]?\d+)?\Z)(\s*[-+=@]|[\t\r])")  # but not a signed number
 
 
 def write_table(cube: xr.Dataset, path: Path, what: str = "parameters") -> int:
@@ -84,11 +73,6 @@ def _applies(cube: xr.Dataset, own: tuple[str, ...], prefix: str, statistics: tu
 def grid_names(cube: xr.Dataset, dimension: str) -> list[str]:
     joined = [str(name) for name, c in cube.coords.items() if c.dims == (dimension,) and name != dimension]
     return sorted(joined, key=lambda name: f"_{dimension}_".find(f"_{name}_")) or [dimension]
-
-
-def inert(value: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
 def _inert(labels: NDArray[Any]) -> NDArray[Any]:

@@ -1,11 +1,10 @@
 """Results as a CSV file."""
 
 import os
-from pathlib import Path
 
 import xarray as xr
 
-from recoup.errors import RecoupError
+from recoup.store.columns import csv_path
 from recoup.store.table import write_table
 from recoup.workflows.report import load
 
@@ -19,9 +18,3 @@ def export(
     """
     path = csv_path(file)
     return write_table(results if isinstance(results, xr.Dataset) else load(results), path, table)
-
-
-def csv_path(file: str | os.PathLike[str]) -> Path:
-    if Path(file).suffix.lower() != ".csv":  # a slip must not replace a study file or a cube
-        raise RecoupError(f"the export is a CSV file, so its name must end in .csv, unlike '{file}'")
-    return Path(file).expanduser()
