@@ -67,6 +67,6 @@ def test_a_bad_input_does_not_derive_as_false(refusal, cash):
 
 
 def test_a_mapping_wins_over_a_header_of_the_same_name(read):
-    data = read(TRIALS, columns={"response": "outlier", "subject": "id"})
+    data = read(TRIALS, columns={"response": "outlier", "badge": "id"})
     assert data.columns["response"].tolist() == [0, 1, 0]
-    assert "the fit does not use subject" in data.notes
+    assert "the fit does not use badge" in data.notes

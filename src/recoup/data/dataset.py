@@ -1,6 +1,7 @@
 """Loading: from files or a DataFrame to the checked columns of one model."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,11 +15,18 @@ from recoup.data.reading import Reading
 from recoup.data.row_expressions import words_in
 from recoup.data.sheet import FILE, Sheet
 from recoup.data.tables import FrameTable, Table, TextTable, require_within_limits
+from recoup.data.wording import folded
 from recoup.errors import RecoupError
 from recoup.models.model import Model
 
 if TYPE_CHECKING:
     import pandas
+
+_IDENTIFIER = re.compile(
+    r"[ps]?id|replicate|data ?set|(sub|subj|subject|participant|ppt?|person|player|animal|rat|worker|user)"
+    r"[ _.-]?(id|idx|nr|no|num|number|code|name)?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,8 @@ class Dataset:
     """What was read, skipped, removed and recoded."""
     origin: Callable[[int], str]
     """From a position in the columns, the file and line, or the DataFrame's row."""
+    identifiers: dict[str, NDArray[Any]]
+    """Columns that seem to tell subjects or data sets apart, whether or not they were asked for."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -54,7 +64,10 @@ def load(
     tables, stems = _tables(source, reading, required)
     if len(tables) > 1 and FILE not in required:
         labels, required = [*labels, FILE], [*required, FILE]
-    sheet = Sheet(tables, stems, reading, required=required, optional=[setting.name for setting in per_trial])
+    identifiers = _identifiers(tables, reading, required)
+    sheet = Sheet(
+        tables, stems, reading, required=[*required, *identifiers], optional=[s.name for s in per_trial]
+    )
 
     groups = [sheet[name] for name in labels]
     columns = {
@@ -71,8 +84,15 @@ def load(
         checks.check_rules(sheet, model, {**settings, **design, **columns})
     columns |= {name: checks.label_column(sheet, name) for name in labels if name not in columns}
     columns |= {name: checks.predictor_column(sheet, name) for name in predictors if name not in columns}
+    found = {name: sheet[name].texts(sheet.kept) for name in identifiers}
     places, kept = sheet.places, sheet.kept
-    return Dataset(columns, sheet.notes, lambda row: places.origin(kept[row]))
+    return Dataset(columns, sheet.notes, lambda row: places.origin(kept[row]), found)
+
+
+def _identifiers(tables: Sequence[Table], reading: Reading, required: Collection[str]) -> tuple[str, ...]:
+    shared = [name for name in tables[0].header if all(len(table.positions(name)) == 1 for table in tables)]
+    names = {folded(name): name for name in (*shared, *reading.columns, *reading.derive, *required)}
+    return tuple(name for name in names.values() if _IDENTIFIER.fullmatch(name))
 
 
 def _tables(source: Any, reading: Reading, required: Collection[str]) -> tuple[list[Table], list[str]]:

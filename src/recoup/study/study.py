@@ -43,7 +43,7 @@ class Study:
     """Takes the keys of a study file, as dicts and lists. A `model` may be a name or a Model."""
 
     def __init__(self, *, path: Path | None = None, **keys: Any) -> None:
-        self.path, self._keys = path, _as_plain(keys)
+        self.path, self._keys = path, as_plain(keys)
         self.folder = path.absolute().parent if path else Path.cwd()
         """Where "file.py:name" is looked for."""
         self._models: dict[str | Model, Model] = {}
@@ -83,7 +83,7 @@ class Study:
     @property
     def document(self) -> dict[str, Any]:
         """The study as it was given, fit for JSON."""
-        return _as_plain(self._keys, for_json=True)  # type: ignore[no-any-return]
+        return as_plain(self._keys, for_json=True)  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
         size = f"{len(self.cells)} cell(s), {self.replicates} replicate(s)"
@@ -249,14 +249,14 @@ def _texts(value: Any) -> Iterator[str]:
             yield from _texts(item)
 
 
-def _as_plain(value: Any, *, for_json: bool = False) -> Any:
+def as_plain(value: Any, *, for_json: bool = False) -> Any:
     """Dicts, lists and Python numbers, from whatever containers and numbers a script used."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {key: _as_plain(item, for_json=for_json) for key, item in value.items()}
+        return {key: as_plain(item, for_json=for_json) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [_as_plain(item, for_json=for_json) for item in value]
+        return [as_plain(item, for_json=for_json) for item in value]
     return value.name if for_json and isinstance(value, Model) else value
 
 
