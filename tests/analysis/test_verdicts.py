@@ -39,6 +39,13 @@ def test_sampler_noise_and_missing_truths():
     assert verdict(mark(cube, "failed")) == "no result"
 
 
+def test_a_cell_that_has_not_run_is_not_called_recovered():
+    cube = mark(normal_cube({"trials": [25, 50]}), "pending", trials=1)
+    cube["fitted"][{"trials": 1}] = False
+    found = analysis.overall_verdicts(cube)["verdict"].item()
+    assert found == "recovered where trials = 25; no result where trials = 50"
+
+
 def test_a_wide_prior_does_not_excuse_a_vague_positive_parameter():
     cube = normal_cube(truth=0.25, fits={"f": {"prior_sd": 100}})
     assert verdict(cube) == "recovered"  # it may be a log or a contrast, whose size says nothing

@@ -90,8 +90,8 @@ def samples(cube: xr.Dataset, names: Names = None, levels: tuple[str, ...] = EST
                 present |= (
                     array(cube, "fitted", ("parameter",))[index, :, 0, labels(cube, level).index(name)] == 1
                 )
-            elif present.any():  # a cell with no result yet still has its counts to show
-                present |= counts["pending"] + counts["failed"] == counts["planned"]
-            if present.any():
+            if present.any():  # a cell with no result yet still has its counts to show
+                unknown = counts["pending"] + (0 if level == "parameter" else counts["failed"])
+                present |= unknown == counts["planned"]
                 found.append(replace(sample, present=present))
     return found

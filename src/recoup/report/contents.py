@@ -262,7 +262,7 @@ def _declared_caption(cube: xr.Dataset, spec: TableSpec, table: pd.DataFrame) ->
     )
     caption = f"{what}{f' at {shared}' if shared else ''}, ± one Monte Carlo standard error."
     if source := spec.published:
-        origin = ", ".join(filter(None, [source.source, f"{source.replicates:,} per cell"]))
+        origin = f"{source.source or 'values'}, from {source.replicates:,} replicate(s) per cell"
         caption += (
             f" Published: {origin}. The error of a difference counts both studies, and * marks one beyond "
             f"{AGREEMENT} such errors. {' '.join(agreement(table))}"

@@ -41,18 +41,22 @@ def _heat_map(
     signed: bool,
     marked: Array | None = None,
 ) -> None:
-    """Up to so many evenly spaced rows and columns are named and have their values written out."""
-    colours = {"cmap": "RdBu_r", "vmin": -1} if signed else {"cmap": "Blues", "vmin": 0}
-    axes.pcolormesh(range(len(columns)), range(len(rows)), values, shading="nearest", vmax=1, **colours)  # type: ignore[arg-type]
+    """Values are written out where they fit, and otherwise get a colour bar."""
+    mesh = axes.pcolormesh(
+        np.arange(len(columns)), np.arange(len(rows)), values, shading="nearest", cmap="RdBu_r" if signed else "Blues", vmin=-1 if signed else 0, vmax=1
+    )
+    marked = np.zeros(values.shape, bool) if marked is None else marked
     down = range(0, len(rows), math.ceil(len(rows) / MOST_ROWS))
     along = range(0, len(columns), math.ceil(len(columns) / MOST_COLUMNS))
-    for row in down:
-        for column in along:
-            if np.isfinite(value := values[row, column]):
-                text = f"{value:z.2f}".replace("0.", ".").replace("-", "−")
-                text = f"({text})" if marked is not None and marked[row, column] else text
-                colour = "white" if abs(value) > 0.6 else "black"
-                axes.text(column, row, text, ha="center", va="center", fontsize=7.5, color=colour)
+    if down.step == along.step == 1:
+        for row, column in np.argwhere(np.isfinite(values)):
+            text = f"{values[row, column]:z.2f}".replace("0.", ".").replace("-", "−")
+            text = f"({text})" if marked[row, column] else text
+            colour = "white" if abs(values[row, column]) > 0.6 else "black"
+            axes.text(column, row, text, ha="center", va="center", fontsize=7.5, color=colour)
+    else:
+        axes.figure.colorbar(mesh, ax=axes, pad=0.03).ax.tick_params(labelsize=7, length=2)
+        axes.plot(*np.nonzero(marked)[::-1], "x", color="black", markersize=3)
     name_ticks(axes, along, [columns[column] for column in along])
     axes.set_yticks(down, [rows[row] for row in down], **PLAIN)
     axes.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5), frame_on=False)
@@ -110,7 +114,7 @@ def power_map(
         f"{sample.name}, {sample.fit}": (measures.power(sample).value, never_holds(sample))
         for sample in samples(cube, hypotheses, ("hypothesis",))
     }
-    caption = "How often the hypothesis is accepted. In brackets it is false, so these are false positives."
+    caption = "How often the hypothesis is accepted. Brackets or crosses mark false positives: it is false there."
     left = _room_for(tick_labels(down))
     sheet = Sheet(
         cube, items, [down, along], title=title or "Power", caption=caption, legend=False, left=left
