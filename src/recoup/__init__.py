@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from recoup.models.model import Setting as Setting
     from recoup.study import Study as Study
     from recoup.workflows.export import export as export
+    from recoup.workflows.fit import fit as fit
     from recoup.workflows.report import load as load
     from recoup.workflows.run import run as run
+    from recoup.workflows.simulate import simulate as simulate
     from recoup.workflows.status import status as status
 
 _HOMES = {
@@ -28,8 +30,10 @@ _HOMES = {
     "Setting": "models.model",
     "Study": "study",
     "export": "workflows.export",
+    "fit": "workflows.fit",
     "load": "workflows.report",
     "run": "workflows.run",
+    "simulate": "workflows.simulate",
     "status": "workflows.status",
 }
 __all__ = list(_HOMES)

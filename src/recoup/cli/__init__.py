@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from recoup.cli import results, run
+from recoup.cli import data_sets, fit, models, results, run
 from recoup.cli.output import say
 from recoup.errors import RecoupError, RecoupWarning
 
@@ -27,10 +27,13 @@ COMMANDS = (
     results.report,
     results.export,
     results.merge,
+    fit.fit,
+    data_sets.simulate,
+    models.models,
     run.cluster_file,
 )
 for _command in COMMANDS:
-    app.command()(_command)
+    app.command(context_settings=fit.TAKES_METHOD_SETTINGS if _command is fit.fit else None)(_command)
 
 
 def main() -> None:

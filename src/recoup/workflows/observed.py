@@ -91,7 +91,7 @@ def observe(model: str | Model, data: Source, *, by: str | Sequence[str] = (), *
     labels = [*by, *filter(None, [subject]), *(n for n in specification.resets if n not in variables)]
     source = data if isinstance(data, str | os.PathLike | Mapping) or hasattr(data, "iloc") else list(data)
     dataset = load(
-        source,  # type: ignore[arg-type]
+        source,
         fit.model,
         reading,
         labels=list(dict.fromkeys(labels)),

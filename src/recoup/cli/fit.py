@@ -1,0 +1,167 @@
+"""`recoup fit`."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from recoup.cli.output import console, say
+from recoup.errors import RecoupError, unknown
+
+# Each method has its own settings, so flags that are not listed here go to the method.
+TAKES_METHOD_SETTINGS = {"ignore_unknown_options": True}
+
+Many = list[str] | None
+Seed = Annotated[int | None, typer.Option(metavar="N", help="Without it, a seed is drawn and stated.")]
+
+
+def _option(flags: str, metavar: str, text: str) -> Any:
+    return typer.Option(*flags.split(), metavar=metavar, help=text)
+
+
+def fit(
+    context: typer.Context,
+    arguments: Annotated[
+        list[str], typer.Argument(metavar="MODEL DATA...", help="A model, then data files.")
+    ],
+    by: Annotated[Many, _option("--by", "COLUMN", "Fit each of its groups apart.")] = None,
+    formula: Annotated[Many, _option("--formula --formulas", "F", "Such as 'drift ~ 1 + (1 | id)'.")] = None,
+    method: Annotated[str, _option("--method", "M", "One of those in `recoup models`.")] = "auto",
+    priors: Annotated[
+        Many, _option("--prior --priors", "NAME=PRIOR", "Such as 'w=gamma(2, rate=1)'.")
+    ] = None,
+    fixed: Annotated[Many, _option("--fixed", "NAME=VALUE", "Hold a parameter at a value.")] = None,
+    start: Annotated[Many, _option("--start", "NAME=VALUE", "A starting value.")] = None,
+    links: Annotated[Many, _option("--link --links", "NAME=LINK", "The link of a formula.")] = None,
+    hypotheses: Annotated[
+        Many, _option("--hypothesis --hypotheses", "[NAME=]TEST", "Such as 'faster = drift_b > 0'.")
+    ] = None,
+    threshold: Annotated[float, _option("--threshold", "P", "What a hypothesis must reach.")] = 0.95,
+    derived: Annotated[Many, _option("--derived", "NAME=EXPR", "A quantity to report.")] = None,
+    design: Annotated[Many, _option("--design", "NAME=VALUE", "A setting, such as a deadline.")] = None,
+    resets: Annotated[
+        Many, _option("--resets --reset", "COLUMN", "Learning restarts with each level.")
+    ] = None,
+    columns: Annotated[Many, _option("--column --columns", "NAME=HEADER", "Map a data column.")] = None,
+    derive: Annotated[Many, _option("--derive", "NAME=EXPR", "Work out a data column.")] = None,
+    where: Annotated[Many, _option("--where", "EXPR", "Keep the rows where it is true.")] = None,
+    milliseconds: Annotated[bool, typer.Option("--milliseconds", help="The times are in ms.")] = False,
+    encoding: Annotated[str, _option("--encoding", "NAME", "Of the data files.")] = "utf-8",
+    decimal: Annotated[str | None, _option("--decimal", "MARK", "'.' or ',' if it is unclear.")] = None,
+    seed: Seed = None,
+    out: Annotated[Path | None, _option("--out", "FILE.csv", "One row per group and parameter.")] = None,
+    report: Annotated[Path | None, _option("--report", "DIR", "All tables, and the pictures.")] = None,
+) -> None:
+    """Fit a model to data files.
+
+    Flags that take a name or a column may be repeated. A method's own settings are flags too, such as
+    --ess, --chains, --iterations and --burn-in; `recoup models METHOD` lists them.
+    """
+    from recoup.workflows.fit import check_outputs, fit_observed
+    from recoup.workflows.observed import observe
+
+    flags = [flag for parameter in context.command.params for flag in parameter.opts if flag.startswith("--")]
+    positional, settings = _method_settings(arguments, method, flags)
+    if len(positional) < 2:
+        raise RecoupError("give a model and at least one data file: recoup fit MODEL DATA...")
+    observed = observe(
+        positional[0],
+        positional[1:],
+        by=by or (),
+        formula=formula or [],
+        method=method,
+        priors=pairs("--prior", priors),
+        fixed=values("--fixed", fixed),
+        start=values("--start", start),
+        links=pairs("--link", links),
+        hypotheses=_hypotheses(hypotheses),
+        threshold=threshold,
+        derived=pairs("--derived", derived),
+        design=values("--design", design),
+        resets=resets or [],
+        columns=pairs("--column", columns),
+        derive=pairs("--derive", derive),
+        where=where or (),
+        milliseconds=milliseconds,
+        encoding=encoding,
+        decimal=decimal,
+        **settings,
+    )
+    check_outputs(observed, out, report)
+    with console(stderr=True).status("Fitting"):
+        result = fit_observed(observed, seed)
+    try:
+        if out:  # before anything is printed, in case the reader of a pipe has left
+            rows = result.to_csv(out)
+    finally:
+        say(result)
+    if out:
+        say(f"Wrote {rows:,} rows to {out}")
+    if report:
+        result.write_report(report)
+        say(f"Report: {report}")
+
+
+def pairs(flag: str, texts: Many) -> dict[str, str]:
+    found = []
+    for text in texts or ():
+        match = re.fullmatch(r"\s*([^=]*[^=\s])\s*=(?!=)\s*(\S.*?)\s*", text, re.DOTALL)
+        if not match:
+            raise RecoupError(f"{flag} takes NAME=VALUE, not '{text}'")
+        found.append((match[1], match[2]))
+    return _once_each(flag, found)
+
+
+def values(flag: str, texts: Many) -> dict[str, Any]:
+    return {name: _value(text) for name, text in pairs(flag, texts).items()}
+
+
+def _once_each(flag: str, found: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for name, value in found:
+        if result.setdefault(name, value) != value:
+            raise RecoupError(f"{flag} gives {name} twice")
+    return result
+
+
+def _value(text: str) -> Any:
+    """As a study file would read it, or else as text."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def _hypotheses(texts: Many) -> dict[str, Any]:
+    """In 'a = b' the sign compares, and in 'same = a = b' the first one names."""
+    matches = ((re.fullmatch(r"\s*([\w -]+?)\s*[=:](?!=)\s*(.*[<>=].*)", text), text) for text in texts or ())
+    return _once_each("--hypothesis", ((m[1], _value(m[2])) if m else (text, text) for m, text in matches))
+
+
+def _method_settings(
+    arguments: Sequence[str], method: str, flags: Sequence[str]
+) -> tuple[list[str], dict[str, Any]]:
+    """The positional arguments, and the settings that stood among them."""
+    from recoup.estimators.catalogue import find_method, methods
+
+    own = {f"--{name.replace('_', '-')}": name for name in find_method(method).settings.model_fields}
+    positional, settings, remaining = [], {}, iter(arguments)
+    for argument in remaining:
+        if not argument.startswith("--"):
+            positional.append(argument)
+            continue
+        flag, _, text = argument.partition("=")
+        name = flag[2:].replace("-", "_")
+        if name in ("target", "targets"):
+            raise RecoupError(f"{flag}: real data have no true values to compare with; use --derived")
+        if name not in own.values():
+            if takers := [other.name for other in methods().values() if name in other.settings.model_fields]:
+                raise RecoupError(f"{flag} is not a setting of {method}; add --method {' or '.join(takers)}")
+            raise unknown("option", flag, [*flags, *own])
+        if not (text := text or next(remaining, "")):
+            raise RecoupError(f"{flag} needs a value")
+        settings[name] = _value(text)
+    return positional, settings

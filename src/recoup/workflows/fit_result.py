@@ -1,0 +1,207 @@
+"""What `recoup.fit` returns."""
+
+import csv
+import functools
+import html
+import io
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from recoup.errors import RecoupError, require_known
+from recoup.store.columns import TABLES, csv_path, inert
+from recoup.store.folder import write_whole
+from recoup.store.records import OK
+from recoup.workflows import predictions
+from recoup.workflows.fit_summary import summary
+from recoup.workflows.group_fit import GroupFit, Row, keys_of, statistics_of
+from recoup.workflows.observed import Observed, PathLike, named
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+PREDICTIVE = "predictive"
+_CHECK_COLUMNS = ("condition", "statistic", "observed", "predicted", "lower", "upper")
+MOST_GROUPS_DRAWN = 50
+
+
+class FitResult:
+    """The fits of one data set. Print it for the summary; `result["d01"]` is one group of several."""
+
+    def __init__(self, observed: Observed, fits: Sequence[GroupFit]) -> None:
+        self.observed, self.fits, self.seed = observed, fits, fits[0].seed
+
+    def __getitem__(self, label: Any) -> "FitResult":
+        groups = {", ".join(fitted.group.label.values()): fitted for fitted in self.fits}
+        wanted = ", ".join(map(str, label if isinstance(label, tuple) else [label]))
+        require_known("group", wanted, groups)
+        return FitResult(self.observed, [groups[wanted]])
+
+    def __iter__(self) -> Iterator["FitResult"]:
+        return (FitResult(self.observed, [fitted]) for fitted in self.fits)
+
+    def __repr__(self) -> str:
+        return self._summary
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self._summary)}</pre>"
+
+    @functools.cached_property
+    def _summary(self) -> str:
+        return summary(self.observed, self.fits, self._check)
+
+    @property
+    def status(self) -> str:
+        """`ok` if every group passed its checks, and else the status of the first that did not."""
+        return next((fitted.record.status for fitted in self.fits if fitted.record.status != OK), OK)
+
+    def table(self, name: str = "parameters") -> "pd.DataFrame":
+        """One of "parameters", "derived", "subjects", "hypotheses" and "predictive"."""
+        import pandas as pd
+
+        header, *rows = self._lines(name)
+        return pd.DataFrame(rows, columns=header)
+
+    def to_csv(self, file: PathLike, table: str = "parameters") -> int:
+        """Write a table, and return its number of rows."""
+        path, lines, text = (
+            output_path(csv_path(file), self.observed.files),
+            self._lines(table),
+            io.StringIO(),
+        )
+        csv.writer(text, lineterminator="\n").writerows(
+            ["" if isinstance(cell, float) and math.isnan(cell) else inert(cell) for cell in line]
+            for line in lines
+        )
+        write_whole(path, text.getvalue().encode())
+        return len(lines) - 1
+
+    def to_arviz(self, draws: int | None = None) -> Any:
+        """The posterior, pointwise log-likelihood, predictions and data, in the installed ArviZ's format.
+
+        `draws` is their number over all chains. By default all are kept, up to a limit for large data.
+        """
+        from recoup.workflows.inference_data import to_arviz
+
+        return to_arviz(self._only(), draws)
+
+    def figures(self) -> "dict[str, Figure]":
+        """The data under the fit's predictions, or alone if those lack a setting."""
+        import pandas as pd
+
+        from recoup.report.predictive import fit_figures
+
+        fitted = self._only()
+        group, predicted = fitted.group, self._predicted(fitted)
+        data_sets = [dict(zip(predicted, columns)) for columns in zip(*predicted.values())]
+        return fit_figures(
+            group.fit.model,
+            pd.DataFrame({**group.columns, **predictions.as_recorded(group)}),
+            {group.fit.model.name: data_sets},
+            subject=group.subject,
+            conditions=group.conditions,
+        )
+
+    def write_report(self, folder: PathLike) -> None:
+        """The summary, every table that has rows, and the pictures, in place of an earlier report's."""
+        folder = report_folder(folder, self.observed.files)
+        for earlier in _report_files(folder):
+            earlier.unlink()
+        write_whole(folder / "summary.txt", f"{self}\n".encode())
+        for name in (*TABLES, PREDICTIVE):
+            if len(self._lines(name)) > 1:
+                self.to_csv(folder / f"{name}.csv", name)
+        finished = [part for part in self if part.fits[0].result]
+        for number, part in enumerate(finished[:MOST_GROUPS_DRAWN], 1):
+            label = part.fits[0].group.label
+            stem = "".join(c if c.isalnum() else "_" for c in "_".join(label.values()))[:40]
+            for name, figure in part.figures().items():
+                if label:
+                    title = f"{named(label)}: {figure.get_suptitle()}"
+                    figure.texts[0].set_text(title)
+                save_figure(
+                    figure, folder / "figures" / f"fit_{f'{number}_{stem}_' if label else ''}{name}.png"
+                )
+
+    def _only(self) -> GroupFit:
+        first = self.fits[0]
+        if len(self.fits) > 1:
+            example = ", ".join(first.group.label.values())
+            raise RecoupError(f"there are {len(self.fits)} groups; choose one, as in result[{example!r}]")
+        if first.result is None:
+            raise RecoupError(f"this fit failed: {first.record.message}")
+        return first
+
+    @staticmethod
+    def _predicted(fitted: GroupFit) -> predictions.Columns:
+        return (
+            {}
+            if not fitted.result or predictions.missing_setting(fitted.group)
+            else predictions.predict(fitted)
+        )
+
+    @functools.cached_property
+    def _checks(self) -> dict[GroupFit, list[Row]]:
+        return {}
+
+    def _check(self, fitted: GroupFit) -> list[Row]:
+        if fitted not in self._checks:
+            predicted = self._predicted(fitted)
+            self._checks[fitted] = (
+                list(predictions.predictive_check(fitted.group, predicted)) if predicted else []
+            )
+        return self._checks[fitted]
+
+    def _lines(self, table: str) -> list[list[Any]]:
+        """The header, then the rows."""
+        require_known("table", table, [*TABLES, PREDICTIVE])
+        own = [
+            *(_CHECK_COLUMNS if table == PREDICTIVE else (*keys_of(table), *statistics_of(table))),
+            "status",
+        ]
+        lines: list[list[Any]] = [
+            [*(f"by_{name}" if name in own else name for name in self.observed.by), *own]
+        ]
+        names = dict.fromkeys(
+            name for fitted in self.fits for name in fitted.record.labels.get("parameter", ())
+        )
+        for fitted in self.fits:
+            rows = self._check(fitted) if table == PREDICTIVE else list(fitted.rows(table))
+            if fitted.result is None and table == "parameters":
+                rows = [{"parameter": name} for name in names or [""]]
+            for row in rows:
+                cells = (row.get(name, math.nan) for name in own[:-1])
+                lines.append([*fitted.group.label.values(), *cells, fitted.record.status])
+        return lines
+
+
+def output_path(path: Path, inputs: Sequence[Path]) -> Path:
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise RecoupError(f"{path} is an input file, and would be written over. Choose another name")
+    return path
+
+
+def report_folder(folder: PathLike, inputs: Sequence[Path]) -> Path:
+    """Refuse a folder in which a report would replace anything but an earlier report."""
+    path = Path(folder).expanduser()
+    if path.exists() and not path.is_dir():
+        raise RecoupError(f"{path} is a file, and the report needs a folder")
+    present, earlier = _report_files(path), path / "summary.txt"
+    for file in present:
+        output_path(file, inputs)
+    if present and not (earlier.is_file() and earlier.read_bytes().startswith(b"Model: ")):
+        raise RecoupError(f"the report would write over {present[0]}. Choose another folder")
+    return path
+
+
+def _report_files(folder: Path) -> list[Path]:
+    tables = [folder / f"{name}.csv" for name in (*TABLES, PREDICTIVE)]
+    return [p for p in (*tables, *folder.glob("figures/fit_*.png"), folder / "summary.txt") if p.exists()]
+
+
+def save_figure(figure: "Figure", path: Path) -> None:
+    content = io.BytesIO()
+    figure.savefig(content, format="png", dpi=150)
+    write_whole(path, content.getvalue())

@@ -1,0 +1,98 @@
+"""The fit of one group of rows: its tables, and what its data say about the model."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from recoup.errors import RecoupError
+from recoup.estimators.method import Result
+from recoup.execution.summary import summarise
+from recoup.models.model import Parameter
+from recoup.posterior.table import Integers
+from recoup.store.columns import TABLES
+from recoup.store.records import FAILED, Record
+from recoup.study.seeds import stream
+from recoup.workflows.observed import Group, named
+
+Row = dict[str, Any]
+
+_NEED_A_TRUTH = ("truth", "rank", "holds")
+
+
+@dataclass(frozen=True, eq=False)
+class GroupFit:
+    group: Group
+    seed: int
+    result: Result | None
+    """None if the fit failed."""
+    record: Record
+
+    def rows(self, table: str, statistics: Sequence[str] = ()) -> Iterator[Row]:
+        """One of the tables that `recoup export` writes, with its own statistics unless others are named."""
+        dimensions, prefix, _ = TABLES[table]
+        labels = [self.record.labels.get(dimension, ()) for dimension in dimensions]
+        shape = tuple(map(len, labels))
+        arrays = {
+            name: np.broadcast_to(self.record.values.get(prefix + name, math.nan), shape)
+            for name in statistics or statistics_of(table)
+        }
+        for index in np.ndindex(shape):
+            row: Row = {name: float(array[index]) for name, array in arrays.items()}
+            if table != "subjects" or not math.isnan(row["estimate"]):  # a subject may lack a condition
+                yield dict(zip(keys_of(table), (names[i] for names, i in zip(labels, index)))) | row
+
+    def cautions(self) -> list[str]:
+        group, model = self.group, self.group.fit.model
+        if self.result is None:
+            return []
+        found = group.fit.specification.cautions(group.table)
+        for label, rows in group.split([group.subject, *group.conditions]) if model.caution else ():
+            if model.caution and (doubt := model.caution(SimpleNamespace(**group.posterior.select(rows)))):
+                found.append(f"{named(label)}: {doubt}" if label else doubt)
+        return found
+
+    def caps(self, rows: Integers) -> Iterator[str]:
+        """For each free parameter that these rows keep below some value, the trial that does so."""
+        if self.result is None:
+            return
+        for parameter in self.group.fit.model.parameters:
+            if parameter.name in self.group.fit.specification.fixed:
+                continue
+            if math.isinf(cap := self._cap(parameter, rows)):
+                continue
+            suspects = rows
+            while len(suspects) > 1:
+                early, late = np.array_split(suspects, 2)
+                suspects = early if self._cap(parameter, early) <= self._cap(parameter, late) else late
+            others = self._cap(parameter, rows[rows != suspects[0]])
+            gap = f" (without it, {others:.4g})" if cap < others < math.inf else ""
+            yield f"{parameter.name} is capped at {cap:.4g} by {self.group.origin(int(suspects[0]))}{gap}"
+
+    def _cap(self, parameter: Parameter, rows: Integers) -> float:
+        if parameter.cap is None or not len(rows):
+            return math.inf
+        return float(parameter.cap(SimpleNamespace(**self.group.posterior.select(rows))))
+
+
+def keys_of(table: str) -> list[str]:
+    return [dimension.removeprefix("subject_") for dimension in TABLES[table][0]]
+
+
+def statistics_of(table: str) -> list[str]:
+    return [name for name in TABLES[table][2] if name not in _NEED_A_TRUTH]
+
+
+def fit_group(group: Group, seed: int) -> GroupFit:
+    """Its stream depends on the seed and its label, and not on the other groups."""
+    try:
+        result = group.fit.estimate(group.posterior, stream(seed, *group.label.values(), "fit"))
+        return GroupFit(group, seed, result, summarise(group.applied, group.posterior, result))
+    except Exception as error:
+        if not group.label:
+            raise
+        message = str(error) if isinstance(error, RecoupError) else f"{type(error).__name__}: {error}"
+        return GroupFit(group, seed, None, Record(FAILED, message))
