@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core.errors import NumbaError
 from numpy.typing import ArrayLike, NDArray
 
 from recoup.errors import RecoupError
 from recoup.models.model import Model
-from recoup.numerics.compile import compiled, with_helpers
+from recoup.numerics.compile import compiled, compiles, with_helpers
 from recoup.numerics.dual import make_dual
+from recoup.numerics.lanes import WIDTH, lane_of, make_lanes
 from recoup.numerics.pointers import address_of
 from recoup.numerics.reachable import code_digest
 
@@ -35,6 +35,19 @@ def values(buffer, spans, theta, out):
     for block in range(len(spans)):
         data = Fields({fields})
         for lane in range(out.shape[1]):
+            out[block, lane] = log_likelihood(data, {lanes})
+
+def values_by_lanes(buffer, spans, theta, out):
+    last = out.shape[1] - 1
+    for block in range(len(spans)):
+        data = Fields({fields})
+        lane = 0
+        while lane < last:
+            result = log_likelihood(data, {vectors})
+            for offset in range(min(WIDTH, last + 1 - lane)):
+                out[block, lane + offset] = lane_of(result, offset)
+            lane += WIDTH
+        if lane == last:
             out[block, lane] = log_likelihood(data, {lanes})
 
 def gradients(buffer, spans, theta, out, slopes):
@@ -69,7 +82,8 @@ def simulator(rng, {settings}, {parameters}):
 
 def _generate(source: str, fields: Sequence[str], **functions: Any) -> dict[str, Any]:
     fields_type = namedtuple("Fields", fields)  # type: ignore[misc]
-    scope = {"__name__": __name__, "np": np, "make_dual": make_dual, "Fields": fields_type, **functions}
+    tools = {"make_dual": make_dual, "make_lanes": make_lanes, "lane_of": lane_of, "WIDTH": WIDTH}
+    scope = {"__name__": __name__, "np": np, "Fields": fields_type, **tools, **functions}
     exec(source, scope)  # the template above, filled with indices only
     return scope
 
@@ -88,11 +102,16 @@ class Kernel:
             view = "buffer.view(np.int64)" if is_integer else "buffer"
             return f"{view}[{start}:spans[block, {index + 1}]]" if is_array else f"{view}[{start}]"
 
+        def vector(index: int) -> str:
+            numbers = (f"theta[block, {index}, min(lane + {offset}, last)]" for offset in range(WIDTH))
+            return f"make_lanes(({', '.join(numbers)}))"
+
         width = len(model.parameters)
         units = [tuple(row) for row in np.eye(width).tolist()]
         source = _KERNELS.format(
             fields=", ".join(field(index, *kind) for index, (_, *kind) in enumerate(layout)),
             lanes=", ".join(f"theta[block, {index}, lane]" for index in range(width)),
+            vectors=", ".join(map(vector, range(width))),
             duals=", ".join(f"make_dual(theta[block, {index}], {units[index]})" for index in range(width)),
             point=", ".join(f"point[{index}]" for index in range(width)),
             zeros=(0.0,) * width,
@@ -100,16 +119,18 @@ class Kernel:
         )
         log_likelihood = with_helpers(model.log_likelihood, check_bounds=model.check_bounds)
         scope = _generate(source, [name for name, *_ in layout], log_likelihood=log_likelihood)
-        self.values = compile_generated(scope["values"])
+        # Without index checks, a likelihood is written to vectorise over its trials.
+        self.values = compile_generated(scope["values_by_lanes"])
+        self.uses_lanes = model.check_bounds and compiles(self.values, _VALUES_SIGNATURE)
+        if not self.uses_lanes:
+            self.values = compile_generated(scope["values"])
         self.values_address = address_of(self.values, _VALUES_SIGNATURE)
         self.gradients = compile_generated(scope["gradients"])
-        self.uses_differences = False
-        try:
-            self.gradients_address = address_of(self.gradients, _GRADIENTS_SIGNATURE)
-        except NumbaError:  # as when state is kept in a float array, which cannot hold duals
+        # As when state is kept in a float array, which cannot hold duals.
+        self.uses_differences = not compiles(self.gradients, _GRADIENTS_SIGNATURE)
+        if self.uses_differences:
             self.gradients = compile_generated(scope["differences"])
-            self.gradients_address = address_of(self.gradients, _GRADIENTS_SIGNATURE)
-            self.uses_differences = True
+        self.gradients_address = address_of(self.gradients, _GRADIENTS_SIGNATURE)
 
 
 _kernel = functools.cache(Kernel)

@@ -252,14 +252,19 @@ class Model:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Changes when the code or the bounds do. Priors and settings count through the study."""
+        """Changes when the code or the declaration does. Priors count through the study."""
         return self.digest(source_digest)
 
     def digest(self, of_function: Callable[[Any], str]) -> str:
         caps = [parameter.cap for parameter in self.parameters]
         functions = [self.simulate, self.log_likelihood, self.prepare, self.starts, self.spurious, *caps]
         limits = [(p.name, p.lower, p.upper, p.below, p.link, p.effect_sd) for p in self.parameters]
-        parts = [[of_function(function) for function in functions if function], limits, dict(self.derived)]
+        declared = [
+            [(column.name, column.kind) for column in self.columns],
+            [(s.name, s.default, s.kind.__name__, s.per_trial) for s in self.settings],
+            (dict(self.derived), self.conversions, self.independent_trials, self.identified_up_to_scale),
+        ]
+        parts = [[of_function(function) for function in functions if function], limits, declared]
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 

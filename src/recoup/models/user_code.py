@@ -6,9 +6,7 @@ import io
 import linecache
 import pickle
 import pkgutil
-import site
 import sys
-import sysconfig
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,17 +17,7 @@ import cloudpickle
 from numba.extending import is_jitted
 
 from recoup.errors import RecoupError, require_known
-
-_INSTALLED = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
-    *site.getsitepackages(),
-    site.getusersitepackages(),
-    str(Path(__file__).parents[1] / "_")[:-1],
-)
-
-
-def is_users_file(file: str | None) -> bool:
-    return bool(file) and not str(file).startswith((*_INSTALLED, "<frozen"))
+from recoup.numerics.reachable import is_users_file
 
 
 def _users_modules() -> dict[str, ModuleType]:

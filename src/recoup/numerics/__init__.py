@@ -15,6 +15,7 @@ from recoup.numerics.elementary import (
     sqrt,
 )
 from recoup.numerics.normal import erfcx, log_ndtr
+from recoup.numerics.special import log_softmax
 
 __all__ = [
     "erfcx",
@@ -25,6 +26,7 @@ __all__ = [
     "log1p",
     "log_ndtr",
     "log_sigmoid",
+    "log_softmax",
     "logaddexp",
     "sigmoid",
     "sin_pi",

@@ -38,7 +38,7 @@ class ContentCache(NullCache):  # type: ignore[misc]
     def __init__(self, function: FunctionType) -> None:
         self._function = function
 
-    def _path(self, signature: Any, context: Any) -> Path:
+    def path(self, signature: Any, context: Any) -> Path:
         machine = (sys.version_info[:2], numba.__version__, context.codegen().magic_tuple())
         key = repr((code_digest(self._function), _NUMERICS_DIGEST, str(signature), machine))
         name = "".join(filter(str.isidentifier, self._function.__name__))
@@ -46,7 +46,7 @@ class ContentCache(NullCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            stored = self._path(signature, context).read_bytes()
+            stored = self.path(signature, context).read_bytes()
         except OSError:
             return None
         checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
@@ -58,7 +58,7 @@ class ContentCache(NullCache):  # type: ignore[misc]
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:  # it holds addresses of this process
             return
-        path = self._path(signature, result.target_context)
+        path = self.path(signature, result.target_context)
         payload = dumps(result._reduce())
         draft = path.with_suffix(f".{uuid.uuid4().hex}")
         # A read-only or full home costs compile time, nothing else.

@@ -1,5 +1,6 @@
 """How recoup calls Numba: its flags, its cache, and the compiling of plain Python functions."""
 
+import contextlib
 from collections.abc import Callable
 from types import CellType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
@@ -20,6 +21,21 @@ def compiled(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **{**OPTIONS, **options})
     dispatcher._cache = ContentCache(dispatcher.py_func)
     return cast(Function, dispatcher)
+
+
+def compiles(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
+    """Try to compile a `compiled` function. A refusal is kept on disk too, as it takes as long to find."""
+    refusal = dispatcher._cache.path(signature, dispatcher.targetctx).with_suffix(".refused")
+    with contextlib.suppress(OSError):
+        if refusal.exists():
+            return False
+    try:
+        dispatcher.compile(signature)
+    except Exception:  # Numba raises all kinds, for types that it has not met
+        with contextlib.suppress(OSError):
+            refusal.touch()
+        return False
+    return True
 
 
 def inlined(function: Function, **options: Any) -> Function:
@@ -46,14 +62,21 @@ def with_helpers(function: Function, *, check_bounds: bool) -> Function:
     done: dict[Any, Any] = {}
 
     def convert(value: Any, names: list[str]) -> Any:
+        if isinstance(value, list):  # Numba takes a constant only as a tuple, and indexes one of one type
+            floats = {type(item) for item in value} == {int, float}
+            return tuple(float(item) if floats else convert(item, names) for item in value)
         if not isinstance(value, FunctionType | ModuleType) or is_library(value):
             return value
         if isinstance(value, ModuleType):
             module = ModuleType(value.__name__)
             vars(module).update(vars(value))
             for name in vars(value).keys() & names:
-                if isinstance(vars(value)[name], FunctionType):
-                    vars(module)[name] = convert(vars(value)[name], names)
+                member = vars(value)[name]
+                is_submodule = (
+                    isinstance(member, ModuleType) and member.__name__ == f"{value.__name__}.{name}"
+                )
+                if is_submodule or isinstance(member, FunctionType | list):
+                    vars(module)[name] = convert(member, names)
             return module
         return done[value] if value in done else convert_function(value)
 

@@ -25,16 +25,20 @@ REAL = (types.Float, types.Integer, types.Boolean)
 _PARTIAL_FLAGS = ("nnan", "nsz", "reassoc", "contract")
 
 
-class Dual(types.Type):  # type: ignore[misc]
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(name=f"Dual{width}")
+class NumberLike(types.Type):  # type: ignore[misc]
+    """A type that stands in for a float, and that any plain number can become."""
 
-    def unify(self, _: Any, other: Any) -> "Dual | None":
+    def unify(self, _: Any, other: Any) -> "NumberLike | None":
         return self if isinstance(other, REAL) else None
 
     def can_convert_from(self, _: Any, other: Any) -> Any:
         return Conversion.safe if isinstance(other, REAL) else None
+
+
+class Dual(NumberLike):
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(name=f"Dual{width}")
 
 
 class _DualModel(models.StructModel):  # type: ignore[misc]
@@ -88,7 +92,7 @@ def _chain(_: Any, value: Any, x: Any, slope_x: Any, y: Any, slope_y: Any) -> An
 
 
 def _empty_like_scalar(_: Any, length: Any, scalar: Any) -> Any:
-    array = types.Array(scalar if isinstance(scalar, Dual) else types.float64, 1, "C")
+    array = types.Array(scalar if isinstance(scalar, NumberLike) else types.float64, 1, "C")
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return _empty_nd_impl(context, builder, array, [values[0]])._getvalue()

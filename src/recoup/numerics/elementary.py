@@ -9,6 +9,7 @@ import numpy as np
 
 from recoup.numerics.compile import inlined
 from recoup.numerics.dual import all_real, any_dual, chain, implement
+from recoup.numerics.lanes import lane_by_lane
 
 Unary = Callable[[float], float]
 
@@ -25,7 +26,7 @@ _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
 
 
 def differentiable(slope: Callable[[float, float], float], *twins: Any) -> Callable[[Unary], Unary]:
-    """Define a primitive by its value and by `slope(x, value)`. On duals, its twins mean the same."""
+    """Define a primitive by its value and `slope(x, value)`. On duals and lanes, its twins are the same."""
 
     def define(function: Unary) -> Unary:
         # Range reductions depend on the order of their sums, so nothing may be reassociated.
@@ -47,6 +48,7 @@ def differentiable(slope: Callable[[float, float], float], *twins: Any) -> Calla
         on_real.__qualname__, on_dual.__qualname__ = f"{function.__name__}_real", f"{function.__name__}_dual"
         implement(primitive, when=all_real)(on_real)
         implement(primitive, *twins, when=any_dual)(on_dual)
+        lane_by_lane(value_at, primitive, *twins)
         return primitive
 
     return define
