@@ -52,6 +52,7 @@ def model_recovery(cube: xr.Dataset, criterion: str = "bic") -> pd.DataFrame:
 def _require_comparable(cube: xr.Dataset, criterion: str) -> None:
     fits, described = labels(cube, "fit"), attribute(cube, "fits", {})
     kinds = {fit: described.get(fit, {}).get("fit", {}).get("likelihood_kind") for fit in fits}
+    kinds |= {fit: kind for fit, kind in attribute(cube, "likelihood_kinds", {}).items() if fit in fits}
     if len(set(kinds.values())) > 1:
         listed = ", ".join(f"{fit}: {kind}" for fit, kind in kinds.items())
         raise RecoupError(f"these likelihoods cannot be compared ({listed}); choose fits of one kind")

@@ -80,3 +80,4 @@ class Method:
     run: Callable[[Posterior, Any, Start, np.random.Generator], Result]
     hierarchical: bool = True
     """Whether it can fit subject terms."""
+    gives_draws: bool = True

@@ -145,6 +145,7 @@ MLE = Method(
     OptimumSettings,
     functools.partial(maximise, method="mle"),
     hierarchical=False,
+    gives_draws=False,
 )
 MAP = Method(
     "map",
@@ -152,4 +153,5 @@ MAP = Method(
     OptimumSettings,
     functools.partial(maximise, method="map"),
     hierarchical=False,
+    gives_draws=False,
 )

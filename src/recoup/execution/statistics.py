@@ -100,12 +100,8 @@ def correlations(result: Result, count: int) -> Floats:
         return covariance / (sds[:, None] * sds)  # type: ignore[no-any-return]
 
 
-def sample_of(result: Result, quantity: Quantities) -> tuple[Floats, Floats]:
-    """Weighted draws of one quantity. For a maximum, they are quantiles of its normal approximation."""
+def centre(result: Result) -> Floats:
+    """The mean of each value, or its value at the maximum."""
     if isinstance(result, Draws):
-        return quantity(result.values)[0], weights_of(result)
-    estimate, slopes = _slopes(result, quantity)
-    count = 4000
-    return estimate + np.linalg.norm(slopes) * special.ndtri((np.arange(count) + 0.5) / count), np.full(
-        count, 1 / count
-    )
+        return result.values @ weights_of(result)
+    return result.values_at(np.zeros((result.directions, 1)))[:, 0]

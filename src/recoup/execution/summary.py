@@ -8,6 +8,7 @@ import numpy as np
 from recoup.estimators.method import Draws, Point, Result
 from recoup.estimators.optimum import highest_log_likelihood
 from recoup.execution import statistics
+from recoup.execution.loo import psis_loo
 from recoup.posterior.hypotheses import Hypothesis
 from recoup.posterior.posterior import Posterior
 from recoup.posterior.quantities import by_subject
@@ -24,7 +25,7 @@ def empty_record(applied: AppliedFit, truth: Matched | None, message: str = "") 
         "parameter": structure.names,
         "other_parameter": structure.names,
         "derived": applied.derived_names,
-        "subject": structure.subjects.levels,
+        "subject": applied.subjects[0].cells.subjects.levels if applied.subjects else (),
         "subject_parameter": tuple(label for reading in applied.subjects for label in reading.labels),
         "hypothesis": tuple(applied.hypotheses),
     }
@@ -74,25 +75,26 @@ def summarise(
             _add_subjects(record, applied, result)
     _add_criteria(record, posterior, result)
 
+    if applied.fit.table.loo and isinstance(result, Draws):
+        out |= psis_loo(posterior, result)
+
     def judge(hypothesis: Hypothesis) -> dict[str, float]:
         def difference(values: Floats) -> Any:
             return hypothesis.difference(named(values)) + np.zeros((1, values.shape[1]))
 
-        def from_prior() -> Any:
-            return hypothesis.difference(applied.prior_values)
+        if isinstance(result, Point):
+            found = dict(zip(statistics.NAMES, statistics.describe(result, difference, np.empty(0))[:, 0]))
+            return hypothesis.test(found["estimate"], found["sd"])
+        draws, weights = difference(result.values)[0], statistics.weights_of(result)
+        return hypothesis.judge(draws, weights, lambda: applied.prior_difference(hypothesis))
 
-        return hypothesis.judge(
-            *statistics.sample_of(result, difference), from_prior if isinstance(result, Draws) else None
-        )
-
-    judged = [judge(hypothesis) for hypothesis in applied.hypotheses.values()]
-    out.update(
-        {
-            f"hypothesis_{name}": np.array([row[name] for row in judged])
-            for name in (judged[0] if judged else ())
-        }
-    )
+    add_hypotheses(record, [judge(hypothesis) for hypothesis in applied.hypotheses.values()])
     return record
+
+
+def add_hypotheses(record: Record, judged: list[dict[str, float]]) -> None:
+    for name in judged[0] if judged else ():
+        record.values[f"hypothesis_{name}"] = np.array([row[name] for row in judged])
 
 
 def _add_edges(record: Record, point: Point) -> None:

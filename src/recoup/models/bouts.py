@@ -212,7 +212,13 @@ DELTA = Parameter(
     description="refractory period in seconds",
 )
 
-TICK = Setting("tick", 0.0, lower=0, description="the step of the clock in seconds, or 0 for continuous time")
+TICK = Setting(
+    "tick",
+    0.0,
+    lower=0,
+    clock="step",
+    description="the step of the clock in seconds, or 0 for continuous time",
+)
 FIXED_COUNTS = Setting(
     "fixed_counts",
     False,

@@ -92,6 +92,8 @@ class Setting:
     """Whether it may be a data column. The model then always gets one value per trial."""
     fitted: bool = True
     """Whether the likelihood needs it. If not, it only steers the simulator."""
+    clock: Literal["step", "limit"] | None = None
+    """Whether times are recorded in steps of it, or cut off at it. Either changes what a likelihood means."""
 
     def __post_init__(self) -> None:
         require_name("setting", self.name)

@@ -109,7 +109,11 @@ def noise(prior: str) -> Parameter:
 
 RT = Column("rt", "seconds", typical_max=50, description="response time in seconds")
 DEADLINE = Setting(
-    "deadline", math.inf, lower=0, description="the time in seconds at which a trial is cut off"
+    "deadline",
+    math.inf,
+    lower=0,
+    clock="limit",
+    description="the time in seconds at which a trial is cut off",
 )
 
 EVIDENCE_MODEL: dict[str, Any] = {

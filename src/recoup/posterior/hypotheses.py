@@ -6,9 +6,11 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal
 
 import numpy as np
+from scipy import special
 
 from recoup.errors import RecoupError
 from recoup.expressions import Expression
+from recoup.posterior.savage_dickey import density_at_zero, has_density_at_zero, is_one_sided
 from recoup.posterior.table import Floats
 
 Rule = Literal["probability", "interval", "rope", "bayes_factor"]
@@ -42,6 +44,9 @@ class Hypothesis:
         self.rule = rule or ("rope" if rope else "bayes_factor" if bayes_factor else default)
         if (self.rule == "rope") != bool(rope):
             raise RecoupError("the rule 'rope', and no other, takes a width such as rope = 0.1")
+        if bayes_factor and self.rule != "bayes_factor":
+            raise RecoupError(f"the rule '{self.rule}' takes no bayes_factor")
+        self._at_zero: tuple[float, bool] | None = None
         if self.relation == "=" and self.rule == "interval":
             raise RecoupError("an interval cannot show equality; give a rope or a bayes_factor")
 
@@ -59,44 +64,72 @@ class Hypothesis:
             else float(outcome.get(self.relation, abs(difference) <= margin))
         )
 
-    def judge(
-        self, draws: Floats, weights: Floats, prior_draws: Callable[[], Floats] | None
-    ) -> dict[str, float]:
-        """From draws of the difference. `prior_draws` gives more of them, if the method used the priors."""
-        one_sided = self.relation in "<>"
-        tail = 1 - self.threshold if one_sided and self.rule != "interval" else (1 - self.threshold) / 2
-        lower, upper = np.quantile(draws, [tail, 1 - tail], weights=weights, method="inverted_cdf")
-        sign = -1 if self.relation == "<" else 1
+    @property
+    def needs_prior(self) -> bool:
+        """Whether its decision weighs the posterior against the prior."""
+        return self.rule == "bayes_factor" or (self.rule == "probability" and self.relation not in "<>")
+
+    def check_prior(self, prior_draws: Floats) -> None:
+        if self.relation not in "<>" and not has_density_at_zero(prior_draws):
+            raise RecoupError(
+                "a Savage-Dickey Bayes factor needs a prior with some density where the two sides are equal"
+            )
+        if self.relation in "<>" and is_one_sided(prior_draws):
+            raise RecoupError("a Bayes factor needs a prior that leaves room on both sides")
+
+    def judge(self, draws: Floats, weights: Floats, prior_draws: Callable[[], Floats]) -> dict[str, float]:
+        """From weighted draws of the difference. `prior_draws` gives more of them, from the prior."""
         mean = weights @ draws
+        interval = np.quantile(draws, self._levels, weights=weights, method="inverted_cdf")
         ratio: Any
         with np.errstate(all="ignore"):
-            if one_sided or self.rope:
-                beyond = weights @ ((sign * draws if one_sided else np.abs(draws)) > self.rope)
-                probability = np.clip(1 - beyond if self.relation == "=" else beyond, 0, 1)
+            if self.relation in "<>" or self.rope:
+                probability = self._probability(weights @ (draws < -self.rope), weights @ (draws > self.rope))
                 ratio = probability / (1 - probability)
-                if self.rule == "bayes_factor" and prior_draws:
-                    prior_probability = np.mean(sign * prior_draws() > 0)
-                    ratio = ratio * (1 - prior_probability) / prior_probability
-            else:  # Savage and Dickey's ratio of the densities at zero
-                ratio = np.float64(np.nan)
-                if prior_draws:
+                if self.rule == "bayes_factor":
                     prior = prior_draws()
-                    ratio = _density_at_zero(draws, weights) / _density_at_zero(
-                        prior, np.full(len(prior), 1 / len(prior))
-                    )
+                    prior_probability = self._probability(np.mean(prior < 0), np.mean(prior > 0))
+                    ratio *= (1 - prior_probability) / prior_probability
+            else:  # Savage and Dickey's ratio, and the probability that follows from even prior odds
+                self._at_zero = self._at_zero or _prior_at_zero(prior_draws())
+                density, at_edge = self._at_zero
+                ratio = np.float64(density_at_zero(draws, weights, at_edge=at_edge)) / density
                 ratio = ratio if self.relation == "=" else 1 / ratio
                 probability = 1 / (1 + 1 / ratio)
+        return self._decide(mean, np.sqrt(weights @ (draws - mean) ** 2), interval, probability, ratio)
+
+    def test(self, estimate: float, error: float, freedom: float = math.inf) -> dict[str, float]:
+        """From an estimate and its standard error. The probability is one minus the p-value."""
+        with np.errstate(all="ignore"):
+            below, above = special.stdtr(freedom, (np.array([-estimate, estimate]) - self.rope) / error)
+            probability = self._probability(below, above)
+            if self.relation == "!=" and not self.rope:
+                probability = abs(above - below)
+            interval = estimate + error * special.stdtrit(freedom, self._levels)
+        return self._decide(estimate, error, interval, probability, math.nan)
+
+    @property
+    def _levels(self) -> list[float]:
+        one_tailed = self.relation in "<>" and self.rule != "interval"
+        tail = (1 - self.threshold) / (1 if one_tailed else 2)
+        return [tail, 1 - tail]
+
+    def _probability(self, below: Any, above: Any) -> Any:
+        """From the probabilities of a difference below and above the rope."""
+        by_relation = {"<": below, ">": above, "!=": below + above, "=": 1 - below - above}
+        return np.clip(by_relation[self.relation], 0, 1)
+
+    def _decide(
+        self, mean: Any, sd: Any, interval: Floats, probability: float, ratio: float
+    ) -> dict[str, float]:
+        lower, upper = interval
         above, below = lower > self.rope, upper < -self.rope
-        by_interval = {
-            ">": above,
-            "<": below,
-            "!=": above or below,
-            "=": -self.rope < lower and upper < self.rope,
-        }
+        inside = -self.rope < lower and upper < self.rope
+        by_interval = {">": above, "<": below, "!=": above or below, "=": inside}
         accepted = {"probability": probability > self.threshold, "bayes_factor": ratio > self.bayes_factor}
         return {
             "estimate": mean,
-            "sd": np.sqrt(weights @ (draws - mean) ** 2),
+            "sd": sd,
             "lower": lower,
             "upper": upper,
             "probability": probability,
@@ -105,9 +138,9 @@ class Hypothesis:
         }
 
 
-def _density_at_zero(draws: Floats, weights: Floats) -> Any:
-    """A kernel estimate. The draws are shrunk to offset the kernel, so that a normal stays as it is."""
-    low, middle, high = np.quantile(draws, [0.25, 0.5, 0.75], weights=weights, method="inverted_cdf")
-    relative = 0.9 * (weights @ weights) ** 0.2
-    width, shrunk = relative * (high - low) / 1.349, middle + (draws - middle) * math.sqrt(1 - relative**2)
-    return weights @ np.exp(-0.5 * (shrunk / width) ** 2) / (width * math.sqrt(2 * math.pi))
+def _prior_at_zero(draws: Floats) -> tuple[float, bool]:
+    """The density, and whether zero is the edge of the prior's range."""
+    at_edge, weights = is_one_sided(draws), np.full(len(draws), 1 / len(draws))
+    return density_at_zero(draws, weights, at_edge=at_edge) if has_density_at_zero(
+        draws
+    ) else math.nan, at_edge

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,9 @@ class Reading:
         """By (..., cell)."""
         return self.expression(self.cells.natural(terms, deviations, self.expression.names))
 
+    def restricted(self, cells: Integers) -> "Reading":
+        return replace(self, cells=self.cells.restricted(cells), label_of_cell=self.label_of_cell[cells])
+
 
 def group_readings(structure: Structure) -> list[Reading]:
     """The median subject's parameters that have formulas, and the model's derived quantities."""
@@ -44,9 +47,12 @@ def group_readings(structure: Structure) -> list[Reading]:
     ]
 
 
-def subject_readings(structure: Structure) -> list[Reading]:
+def subject_readings(structure: Structure, *, every: bool = False) -> list[Reading]:
+    """Of the parameters that differ between subjects, or of every free one."""
     names = [
-        n for n in structure.model.parameter_names if any(e.varying.names for e in structure.sources([n]))
+        name
+        for name in structure.model.parameter_names
+        if any(every or effects.varying.names for effects in structure.sources([name]))
     ]
     return [_reading(structure, name, _parsed(f"`{name}`"), by_subject=True) for name in names]
 

@@ -52,12 +52,22 @@ class Specification:
         formulas = {name: formula.pooled() for name, formula in self.formulas.items()}
         return replace(self, formulas=formulas, resets=(*filter(None, [self.subject_column]), *self.resets))
 
+    @property
+    def likelihood_kind(self) -> str:
+        """What the likelihood is a probability of. AIC, BIC and LOO compare only fits of one kind."""
+        clocks = [
+            f"{name} = {self.settings.get(name, setting.default):.12g}"
+            for name, setting in sorted(self.model.all_settings.items())
+            if setting.clock and self.settings.get(name, setting.default) not in (None, 0, math.inf)
+        ]
+        return " with ".join([self.model.likelihood_kind, *clocks])
+
     def describe(self) -> dict[str, Any]:
         shapes = {name: f"lkj({shape:.12g})" for name, shape in self.correlation_priors.items()}
         return {
             "model": self.model.name,
             "model_source": self.model.fingerprint,
-            "likelihood_kind": self.model.likelihood_kind,
+            "likelihood_kind": self.likelihood_kind,
             "priors": {**{name: str(prior) for name, prior in self.priors.items()}, **shapes},
             "fixed": dict(self.fixed),
             "formula": [formula.text for formula in self.formulas.values()],

@@ -61,6 +61,9 @@ class Table:
         require_known("variable", name, self.columns)
         return self.columns[name]
 
+    def select(self, rows: Any) -> "Table":
+        return Table({name: column[rows] for name, column in self.columns.items()}, self.weights[rows])
+
     def factor(self, name: str) -> Factor:
         column = self[name]
         return column if isinstance(column, Factor) else Factor.of(column)

@@ -126,6 +126,7 @@ def _labelled(
         "study": json.dumps(plan.study),
         "notes": json.dumps(plan.notes),
         "fits": json.dumps({fit: plan.descriptions[key] for fit, key in zip(plan.fits, plan.keys[0])}),
+        "likelihood_kinds": json.dumps(_likelihood_kinds(plan)),
         "versions": json.dumps(plan.versions),
         "format": FORMAT,
     }
@@ -137,6 +138,15 @@ def _labelled(
     for name in Outcome._fields:  # as a plain array, whichever string type pandas would infer
         cube.variables[name].data = gridded[name][1]
     return cube
+
+
+def _likelihood_kinds(plan: Plan) -> dict[str, str]:
+    """Of each fit, over all cells."""
+    kinds = {key: found.get("fit", {}).get("likelihood_kind", "") for key, found in plan.descriptions.items()}
+    return {
+        fit: " or ".join(dict.fromkeys(kinds[key] for key in keys))
+        for fit, keys in zip(plan.fits, zip(*plan.keys))
+    }
 
 
 def _coordinate(values: Sequence[Value]) -> NDArray[Any]:

@@ -25,6 +25,7 @@ VARIABLES: dict[str, tuple[str, ...]] = {
     **{f"subject_{name}": ("subject", "subject_parameter") for name in STATISTICS},
     **{f"hypothesis_{name}": ("hypothesis",) for name in HYPOTHESIS_STATISTICS},
     **dict.fromkeys(("loglik", "aic", "bic", "loglik_rank", "divergences", "rows"), ()),
+    **dict.fromkeys(("elpd_loo", "pareto_k_max", "rows_excluded", "subjects_failed", "subjects_flagged"), ()),
 }
 
 OK = "ok"

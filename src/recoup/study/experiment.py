@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,8 @@ class Experiment:
     within: Levels
     covariates: Mapping[str, Expression]
     constants: Mapping[str, Any]
+    trial_settings: Mapping[str, Any] = field(default_factory=dict)
+    """The settings that have a value for each trial."""
 
     @property
     def subjects(self) -> int:

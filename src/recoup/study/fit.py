@@ -19,6 +19,9 @@ from recoup.posterior.priors import JointPrior
 from recoup.posterior.quantities import Reading, group_readings, subject_readings
 from recoup.posterior.specification import Specification, number, plain, specify
 from recoup.posterior.table import Floats, Table
+from recoup.posterior.two_stage import TwoStage
+from recoup.study.exclusions import Exclusions, read_exclusions
+from recoup.study.experiment import SUBJECT
 from recoup.study.schema import FitTable, validate
 
 
@@ -30,6 +33,7 @@ class Fit:
     start: Mapping[str, float]
     table: FitTable
     constants: Mapping[str, Any]
+    exclusions: Exclusions | None = None
 
     @property
     def model(self) -> Model:
@@ -37,11 +41,16 @@ class Fit:
 
     def describe(self) -> dict[str, Any]:
         asked = self.table.model_dump(
-            include={"hypotheses", "threshold", "derived", "targets"}, exclude_defaults=True
+            include={"hypotheses", "threshold", "derived", "targets", "loo", "two_stage"},
+            exclude_defaults=True,
         )
         words = set(re.findall(r"\w+", repr(asked)))
         constants = {name: plain(value) for name, value in self.constants.items() if name in words}
         method = {"method": self.method, "settings": self.settings.model_dump(), "start": dict(self.start)}
+        if self.exclusions:
+            rules = self.exclusions.describe()
+            kind = f"{self.specification.likelihood_kind} without trials where {'; '.join(rules)}"
+            asked |= {"exclude": rules, "likelihood_kind": kind}
         return {
             **self.specification.describe(),
             **method,
@@ -50,6 +59,11 @@ class Fit:
         }
 
     def estimate(self, posterior: Posterior, rng: np.random.Generator) -> Result:
+        if self.table.two_stage:
+            raise RecoupError("two_stage: each subject is fitted alone, so there is no one posterior")
+        return self.estimate_alone(posterior, rng)
+
+    def estimate_alone(self, posterior: Posterior, rng: np.random.Generator) -> Result:
         return find_method(self.method).run(posterior, self.settings, self.start, rng)
 
 
@@ -63,6 +77,12 @@ class AppliedFit:
         self._check_start()
         self.group: list[Reading] = group_readings(self.structure)
         self.subjects: list[Reading] = subject_readings(self.structure)
+        self.two_stage: TwoStage | None = None
+        if fit.table.two_stage:
+            with located("two_stage"):
+                subject = fit.specification.subject_column or SUBJECT
+                self.two_stage = TwoStage(fit.specification, self.structure, subject)
+            self.subjects = subject_readings(self.two_stage.structure, every=True)
         labels = [label for reading in self.group for label in reading.labels]
         known = [*self.structure.names, *self.structure.fixed, *labels]
         self.constants = {
@@ -85,7 +105,30 @@ class AppliedFit:
                 self.hypotheses[name] = Hypothesis(
                     asked.test, known, threshold=asked.threshold or fit.table.threshold, **options
                 )
-                self.hypotheses[name].difference(dict.fromkeys(known, 1.0))
+                self._check_hypothesis(self.hypotheses[name], known)
+
+    def _check_hypothesis(self, hypothesis: Hypothesis, known: list[str]) -> None:
+        hypothesis.difference(dict.fromkeys(known, 1.0))
+        if hypothesis.needs_prior and (self.two_stage or not find_method(self.fit.method).gives_draws):
+            lacking = "two_stage" if self.two_stage else self.fit.method
+            raise RecoupError(
+                f"a Bayes factor needs a posterior, which {lacking} does not give; "
+                "use !=, or a rope to show equality"
+            )
+        if self.two_stage:
+            spreads = set(self.structure.names) - set(self.two_stage.terms)
+            blank = spreads | {n for n, e in self.derived.items() if e.names & spreads}
+            if hypothesis.expression.names & blank:
+                raise RecoupError("two_stage has no test of SDs or correlations")
+
+    def check(self, trial_settings: Mapping[str, Any] = {}) -> None:
+        """The checks that are too slow to repeat for every replicate."""
+        if self.fit.exclusions:
+            self.fit.exclusions.check(self.structure.table, trial_settings)
+        for name, hypothesis in self.hypotheses.items():
+            if hypothesis.needs_prior:
+                with located(f"hypotheses.{name}"):
+                    hypothesis.check_prior(self.prior_difference(hypothesis))
 
     def _check_start(self) -> None:
         valid = dict.fromkeys([*self.structure.effects, *self.prior.terms])
@@ -112,6 +155,9 @@ class AppliedFit:
         for name, expression in self.derived.items():
             values[name] = expression(values)
         return values
+
+    def prior_difference(self, hypothesis: Hypothesis) -> Floats:
+        return np.atleast_1d(hypothesis.difference(self.prior_values))
 
     @functools.cached_property
     def prior_values(self) -> dict[str, Floats]:
@@ -142,12 +188,21 @@ def read_fit(
                     raise RecoupError(f"{seen[0]} is a parameter, and no estimator may see its true value")
     keys = table.model_dump(include={"priors", "fixed", "links", "design", "resets"})
     specification = specify(model, formula=table.formula or (), constants=constants, **keys)
-    if specification.subject_column and not method.hierarchical:
+    if table.loo and not model.independent_trials:
+        raise RecoupError(f"loo: {model.name} learns from trial to trial, so no trial can be left out")
+    if table.loo and (table.two_stage or not method.gives_draws):
+        lacking = "two_stage" if table.two_stage else method.name
+        raise RecoupError(f"loo: needs draws from one posterior, which {lacking} does not give")
+    if specification.subject_column and not (method.hierarchical or table.two_stage):
         raise RecoupError(
-            f"method: {method.name} cannot fit subject terms; use auto, or formula = [] to pool the subjects"
+            f"method: {method.name} cannot fit subject terms; use auto, two_stage = true to fit each subject "
+            "alone, or formula = [] to pool the subjects"
         )
     start = {}
     for name, value in table.start.items():
         with located(f"start.{name}"):
             start[re.sub(r"\s", "", name)] = float(number(value, constants))
-    return Fit(specification, method.name, settings, start, table, constants)
+    known = {name: value for name, value in constants.items() if name not in true_names}
+    sequences = dict.fromkeys([*filter(None, [specification.subject_column]), *table.resets])
+    exclusions = read_exclusions(model, table.exclude, list(sequences), known)
+    return Fit(specification, method.name, settings, start, table, constants, exclusions)

@@ -65,6 +65,9 @@ class FitTable(BaseModel):
     threshold: Probability = 0.95
     derived: dict[str, str] = {}
     targets: dict[str, Number] = {}
+    loo: bool = False
+    two_stage: bool = False
+    exclude: Texts = []
 
 
 class StudyFile(Outputs):

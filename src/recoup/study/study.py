@@ -34,6 +34,7 @@ DEFAULT_FIT = "default"
 # The names of the cube's own dimensions and variables.
 _TAKEN = re.compile(
     r"generator|replicate|fit|fit_model|fit_method|fitted|status|message|method|rows|divergences|[ab]ic|elpd_loo"
+    r"|pareto_k_max|rows_excluded|subjects_failed|subjects_flagged"
     r"|loglik(_rank)?|correlation|prior_sd|(other_|subject_)?parameter|subject|derived|hypothesis(_\w+)?"
     r"|(subject_|derived_)?(truth|estimate|median|sd|lower|upper|rank|ess|ess_tail|rhat)"
 )
@@ -187,6 +188,7 @@ class Study:
                 for name, fit in cell.fits.items():
                     with located(f"fit.{name}"):
                         applied = apply_fit(fit, truth.structure.table)
+                        applied.check(cell.generator.experiment.trial_settings)
                         where = f"Fit {name}" + (
                             f" of generator {values[GENERATOR]}" if GENERATOR in values else ""
                         )
