@@ -5,6 +5,7 @@ python benchmarks/throughput.py [--replicates 500] [--repeats 3]
 
 import argparse
 import multiprocessing
+import os
 import statistics
 import tempfile
 import time
@@ -15,6 +16,7 @@ from recoup.execution import backlog
 from recoup.execution.replicate import fit_replicate, simulate_replicate
 from recoup.execution.resources import Resources
 from recoup.execution.runner import Runner
+from recoup.execution.supervisor import ONE_THREAD
 
 SEED = 2011
 
@@ -81,6 +83,7 @@ def main():
     parser.add_argument("--replicates", type=int, default=500)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
+    os.environ.update(ONE_THREAD)  # for the plain processes, as for the workers
     study = bart(options.replicates)
     fits = study.replicates * len(study.cells)
     plain_loop(study, range(1, 3))  # fills the compile cache

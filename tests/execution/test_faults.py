@@ -44,6 +44,19 @@ def test_a_fault_is_recorded_and_the_rest_finish(healthy, tmp_path, monkeypatch,
     ]
 
 
+def test_a_crash_on_a_dask_cluster_costs_only_its_fit(healthy, monkeypatch):
+    monkeypatch.setenv("TOY_FAULT", "crash")
+    monkeypatch.setattr("recoup.execution.resources.allocated_cpus", lambda: 2)
+    cube, _ = toy.compute(STUDY, workers=2)
+    xr.testing.assert_equal(cube.estimate, healthy.estimate.where(healthy.truth <= toy.MARKED_ABOVE))
+
+
+def test_a_worker_with_other_code_is_refused(monkeypatch):
+    monkeypatch.setattr("recoup.execution.runner.CODE_DIGEST", "of another version")
+    with pytest.raises(RecoupError, match="a worker has another version of recoup"):
+        toy.compute(STUDY)
+
+
 def test_failures_stay_until_they_are_retried(healthy, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("TOY_FAULT", "raise")

@@ -89,18 +89,28 @@ def test_workers_are_replaced_before_their_wall_time(slurm, cluster_file, tmp_pa
     assert not [warning for warning in recwarn if warning.category is recoup.RecoupWarning]
 
 
-def recoup_command(folder, *arguments):
+def start_recoup(folder, *arguments):
     (folder / "study.toml").write_text(STUDY)
     command = [sys.executable, "-m", "recoup", "run", "study.toml", *map(str, arguments)]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
+    return subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True)
+
+
+def test_a_terminated_run_cancels_its_running_and_queued_jobs(slurm, cluster_file, tmp_path):
+    process = start_recoup(tmp_path, "--cluster", cluster_file(jobs=3), "--replicates", 100_000)
+    toy.wait_until(lambda: slurm.jobs("RUNNING") and len(slurm.jobs()) == 3)
+    process.terminate()
+    assert "Traceback" not in process.communicate(timeout=120)[1]
+    assert process.returncode == 130
+    assert not slurm.jobs()
 
 
 def test_a_prologue_that_exits_stops_the_run_and_shows_the_log(slurm, cluster_file, tmp_path):
     prologue = {"job-script-prologue": ["echo no module named python/9 >&2", "exit 1"]}
-    done = recoup_command(tmp_path, "--cluster", cluster_file(**prologue))
-    assert done.returncode == 1
-    assert "no module named python/9" in done.stderr.partition("Error: no worker job starts")[2]
-    assert "Traceback" not in done.stderr
+    process = start_recoup(tmp_path, "--cluster", cluster_file(**prologue))
+    _, errors = process.communicate(timeout=300)
+    assert process.returncode == 1
+    assert "no module named python/9" in errors.partition("Error: no worker job starts")[2]
+    assert "Traceback" not in errors
     assert not slurm.jobs()
 
 

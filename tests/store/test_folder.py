@@ -80,3 +80,10 @@ def test_someone_elses_files_are_not_written_over(tmp_path, plan_of, name):
     with pytest.raises(RecoupError, match=f"would write over its {name}"):
         Folder(tmp_path).record(plan_of({}))
     assert [path.read_text() for path in tmp_path.iterdir()] == ['{"format": "mine"}']
+
+
+def test_a_cube_that_came_without_its_parts_is_kept(folder, plan_of):
+    folder.cube_path.write_text("days of work")
+    with pytest.warns(RecoupWarning, match="is now in history"):
+        folder.record(plan_of({}, replicates=9))
+    assert [path.read_text() for path in folder.path.glob("history/*.nc")] == ["days of work"]

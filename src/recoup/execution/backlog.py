@@ -12,6 +12,7 @@ from recoup.execution.batch import Limits
 _BATCH_SECONDS = 1.0
 _SHORTEST_BATCH_SECONDS = 0.05
 _BATCHES_PER_SECOND = 50  # what a scheduler is asked for at most, however many workers it has
+_COLD_SECONDS = 10.0  # more than imports take
 _MOST_REPLICATES = 5_000
 _GROWTH = 16  # a batch is at most this many times the replicates that have been timed
 
@@ -87,6 +88,10 @@ class Backlog:
         if not timed.any():
             return None
         return float((self._unfinished * np.where(timed, self._cost, self._cost[timed].mean())).sum())
+
+    def is_estimate_sound(self) -> bool:
+        """Whether `seconds_left` says more about the fits than about a process's imports."""
+        return bool(self._timed_warm.any() or self._cost.max() > _COLD_SECONDS)
 
     def limits(self, cell: int, *, has_results: bool) -> Limits:
         if not has_results:  # failures are quick, and say nothing of how long a fit takes

@@ -169,7 +169,7 @@ class Runner:
                         stop.check(portion.cell, blocks)
                 self.results.save_if_due()
                 if display.is_due():
-                    left = backlog.seconds_left()
+                    left = backlog.seconds_left() if backlog.is_estimate_sound() else None
                     display.show(done, failed, left and left / max(pool.workers, 1), pool.note)
 
     def _batcher(self, study: "Study", plan: Plan, backlog: Backlog) -> Callable[[Portion], Batch]:

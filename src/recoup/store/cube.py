@@ -161,8 +161,8 @@ def write_cube(cube: xr.Dataset, path: Path) -> None:
 
 
 def load_cube(folder: Folder) -> xr.Dataset:
-    """All that the folder holds by now. A folder that was passed on without its parts has its cube.nc."""
-    if folder.parts_path.exists() or not folder.cube_path.exists():
+    """All that the folder holds by now."""
+    if not folder.has_only_cube():
         return build_cube(folder.plan(), folder.parts())
     try:
         with folder.cube_path.open("rb") as file:

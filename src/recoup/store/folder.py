@@ -77,7 +77,14 @@ class Folder:
             )
         text = plan.to_json()
         write_whole(self._history_path / f"study-{digest(text)}.json", text.encode())
+        if self.has_only_cube():  # results that no part could bring back
+            self.cube_path.replace(self._history_path / f"cube-{uuid.uuid4().hex[:8]}.nc")
+            warnings.warn(f"{self.cube_path} came without parts, and is now in history/", RecoupWarning, 2)
         write_whole(self._plan_path, text.encode())
+
+    def has_only_cube(self) -> bool:
+        """As a folder has that was passed on without its parts."""
+        return self.cube_path.exists() and not self.parts_path.exists()
 
     def add(self, blocks: Sequence[Block]) -> None:
         self.add_part(parts.encode(blocks))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from recoup.errors import RecoupError
 from recoup.store.folder import Folder
 from recoup.store.inventory import FAILURE, FLAGGED, GOOD, PENDING, Inventory, states_of
 
@@ -54,6 +55,8 @@ _FAILURES_KEPT, _GAPS_SHOWN = 20, 6
 
 def status(folder: str | os.PathLike[str]) -> Status:
     """Counts, gaps and failures of a results folder, even while its study runs."""
+    if Folder(folder).has_only_cube():
+        raise RecoupError(f"{folder} has a cube but no parts, so use `recoup report` or `recoup export`")
     plan, parts = Folder(folder).plan(), Folder(folder).parts()
     inventory = Inventory(parts)
     found = Status(plan.title, plan.seed, other_results=inventory.count_outside(plan.descriptions))
