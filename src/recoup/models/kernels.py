@@ -106,6 +106,7 @@ class Kernel:
             numbers = (f"theta[block, {index}, min(lane + {offset}, last)]" for offset in range(WIDTH))
             return f"make_lanes(({', '.join(numbers)}))"
 
+        self._arguments = model, layout
         width = len(model.parameters)
         units = [tuple(row) for row in np.eye(width).tolist()]
         source = _KERNELS.format(
@@ -132,8 +133,14 @@ class Kernel:
             self.gradients = compile_generated(scope["differences"])
         self.gradients_address = address_of(self.gradients, _GRADIENTS_SIGNATURE)
 
+    def __reduce__(self) -> Any:
+        """Addresses mean nothing in another process, which builds its own kernel."""
+        return _kernel, self._arguments
 
-_kernel = functools.cache(Kernel)
+
+@functools.cache
+def _kernel(model: Model, layout: Layout) -> Kernel:
+    return Kernel(model, layout)
 
 
 @dataclass(frozen=True)
