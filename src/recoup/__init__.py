@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from recoup.workflows.run import run as run
     from recoup.workflows.simulate import simulate as simulate
     from recoup.workflows.status import status as status
+    from recoup.workflows.to_pymc import to_pymc as to_pymc
 
 _HOMES = {
     "Column": "models.model",
@@ -35,6 +36,7 @@ _HOMES = {
     "run": "workflows.run",
     "simulate": "workflows.simulate",
     "status": "workflows.status",
+    "to_pymc": "workflows.to_pymc",
 }
 __all__ = list(_HOMES)
 
