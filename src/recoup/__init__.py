@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from recoup.study import Study as Study
     from recoup.workflows.export import export as export
     from recoup.workflows.fit import fit as fit
+    from recoup.workflows.replay import replay as replay
     from recoup.workflows.report import load as load
     from recoup.workflows.run import run as run
     from recoup.workflows.simulate import simulate as simulate
@@ -33,6 +34,7 @@ _HOMES = {
     "export": "workflows.export",
     "fit": "workflows.fit",
     "load": "workflows.report",
+    "replay": "workflows.replay",
     "run": "workflows.run",
     "simulate": "workflows.simulate",
     "status": "workflows.status",

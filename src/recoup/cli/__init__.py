@@ -29,6 +29,7 @@ COMMANDS = (
     results.merge,
     fit.fit,
     data_sets.simulate,
+    data_sets.replay,
     models.models,
     run.cluster_file,
 )

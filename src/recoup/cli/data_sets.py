@@ -1,11 +1,14 @@
 """The commands that give out a study's data sets, or one of its fits, in full."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from recoup.cli.fit import values
 from recoup.cli.output import say
+from recoup.cli.results import Results
 from recoup.cli.run import Spec
 from recoup.errors import RecoupError
 
@@ -26,3 +29,26 @@ def simulate(
     rows, study = simulation.write(path), simulation.study
     say(f"Wrote {len(study.cells) * study.replicates:,} data set(s), {rows:,} rows, to {path}")
     say(f"Seed: {simulation.seed}")
+    say(f"To fit them: recoup fit MODEL {shlex.join([str(path), *simulation.fit_flags()])}")
+
+
+def replay(
+    folder: Results,
+    cell: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Grid values, until one cell is left.")
+    ] = None,
+    replicate: Annotated[int, typer.Option(metavar="N", help="Counts from 1.")] = 1,
+    fit: Annotated[str | None, typer.Option(metavar="NAME", help="If the study has several.")] = None,
+    study: Annotated[
+        Path | None, typer.Option(metavar="SPEC", help="The study file, if it names a model of your own.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: in DIR/replays]")] = None,
+) -> None:
+    """Redo one stored fit, check its numbers, and save its draws and trace plots."""
+    from recoup.workflows.replay import replay
+
+    result = replay(folder, values("--cell", cell), replicate=replicate, fit=fit, study=study, out=out)
+    if out is None:
+        result.write_report(out := folder / "replays" / result.name)
+    say(result)
+    say(f"Draws, traces and tables: {out}")

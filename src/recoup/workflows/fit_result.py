@@ -5,11 +5,12 @@ import functools
 import html
 import io
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from recoup.errors import RecoupError, require_known
+from recoup.errors import RecoupError, RecoupWarning, require_known
 from recoup.store.columns import TABLES, csv_path, inert
 from recoup.store.folder import write_whole
 from recoup.store.records import OK
@@ -106,14 +107,16 @@ class FitResult:
 
     def write_report(self, folder: PathLike) -> None:
         """The summary, every table that has rows, and the pictures, in place of an earlier report's."""
-        folder = report_folder(folder, self.observed.files)
+        folder, text = report_folder(folder, self.observed.files), f"{self}\n"
+        if len(self.fits) > MOST_GROUPS_DRAWN:
+            warnings.warn(f"the report draws only the first {MOST_GROUPS_DRAWN} groups", RecoupWarning, 2)
         for earlier in _report_files(folder):
             earlier.unlink()
-        write_whole(folder / "summary.txt", f"{self}\n".encode())
+        write_whole(folder / "summary.txt", text.encode())
         for name in (*TABLES, PREDICTIVE):
             if len(self._lines(name)) > 1:
                 self.to_csv(folder / f"{name}.csv", name)
-        finished = [part for part in self if part.fits[0].result]
+        finished = [part for part in self if part.fits[0].result] if len(self.fits) > 1 else [self]
         for number, part in enumerate(finished[:MOST_GROUPS_DRAWN], 1):
             label = part.fits[0].group.label
             stem = "".join(c if c.isalnum() else "_" for c in "_".join(label.values()))[:40]

@@ -14,7 +14,13 @@ from recoup.workflows.group_fit import GroupFit, Row
 from recoup.workflows.observed import Group, Observed, named
 from recoup.workflows.text import aligned, figure, section, tabulated
 
-_ESTIMATES = {"estimate": "Estimate", "sd": "Est.Error", "lower": "l-95% CI", "upper": "u-95% CI"}
+_ESTIMATES = {
+    "truth": "Truth",
+    "estimate": "Estimate",
+    "sd": "Est.Error",
+    "lower": "l-95% CI",
+    "upper": "u-95% CI",
+}
 _DIAGNOSTICS = {"rhat": "Rhat", "ess": "Bulk_ESS", "ess_tail": "Tail_ESS"}
 _TESTS = {
     "estimate": "Estimate",
@@ -125,14 +131,12 @@ def _rows_used(fits: Sequence[GroupFit]) -> list[str]:
     lines, pooled = [], {}
     for fitted in fits:
         group = fitted.group
-        own_values = group.fit.specification.subject_column is not None
-        if group.subject and not own_values:
+        if group.subject and not group.fit.specification.subject_column:
             pooled[group.subject] = f"  Rows of every {group.subject} share one set of parameter values."
-        whole = [] if own_values else [(dict[str, str](), np.arange(len(group)))]
-        for label, rows in [*whole, *(group.split([group.subject]) if group.subject else [])]:
-            caps = "; ".join(fitted.caps(rows)) if own_values or not label else ""
-            if (name := named(group.label | label)) or caps or group.subject:
-                lines.append((name or "all", counted(len(rows), "row"), caps))
+        subjects = group.split([group.subject]) if group.subject else []
+        for label, rows in [(dict[str, str](), np.arange(len(group))), *subjects]:
+            caps = "; ".join(fitted.caps(rows, of_subject=bool(label)))
+            lines.append((named(group.label | label) or "all", counted(len(rows), "row"), caps))
     return section("Rows used", [*aligned(lines), *pooled.values()])
 
 

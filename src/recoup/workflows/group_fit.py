@@ -55,14 +55,11 @@ class GroupFit:
                 found.append(f"{named(label)}: {doubt}" if label else doubt)
         return found
 
-    def caps(self, rows: Integers) -> Iterator[str]:
-        """For each free parameter that these rows keep below some value, the trial that does so."""
-        if self.result is None:
-            return
-        for parameter in self.group.fit.model.parameters:
-            if parameter.name in self.group.fit.specification.fixed:
-                continue
-            if math.isinf(cap := self._cap(parameter, rows)):
+    def caps(self, rows: Integers, *, of_subject: bool) -> Iterator[str]:
+        """The trial among these that caps each parameter: a subject's own, or those that all share."""
+        for effects in self.group.applied.structure.effects.values() if self.result else ():
+            parameter = effects.parameter
+            if bool(effects.varying.names) != of_subject or math.isinf(cap := self._cap(parameter, rows)):
                 continue
             suspects = rows
             while len(suspects) > 1:

@@ -16,6 +16,7 @@ from recoup.posterior.table import Floats
 from recoup.study.seeds import stream
 from recoup.workflows import predictions
 from recoup.workflows.group_fit import GroupFit
+from recoup.workflows.observed import Group
 
 _DRAW = ("chain", "draw")
 # By default, draws are thinned so that no array has more numbers than this.
@@ -42,22 +43,17 @@ def inference_groups(fitted: GroupFit, draws: int | None = None) -> dict[str, xr
         values = chosen_draws(fitted, draws, exactly=True)
     shape, flat = values.shape[1:], values.reshape(len(values), -1)
     coordinates = dict(zip(_DRAW, map(np.arange, shape)))
-    trials = {"trial": np.arange(len(group))}
 
     unit = "trial" if model.independent_trials else "sequence"
     pointwise = pointwise_log_likelihood(posterior, flat).T.reshape(*shape, -1)
-    observed = predictions.as_recorded(group)
-    others = {name: ("trial", v) for name, v in group.columns.items() if name not in (*observed, "trial")}
     datasets = {
         "posterior": posterior_dataset(fitted, values),
         "log_likelihood": xr.Dataset(
             {model.columns[0].name: ((*_DRAW, unit), pointwise)},
             {**coordinates, unit: np.arange(pointwise.shape[-1])},
         ),
-        "observed_data": xr.Dataset({name: ("trial", v) for name, v in observed.items()}, trials),
+        **data_groups(group),
     }
-    if others:
-        datasets["constant_data"] = xr.Dataset({_legal(name): v for name, v in others.items()}, trials)
     if missing := predictions.missing_setting(group):
         warnings.warn(f"there is no posterior_predictive: {missing}", RecoupWarning, 4)
         return datasets
@@ -66,9 +62,21 @@ def inference_groups(fitted: GroupFit, draws: int | None = None) -> dict[str, xr
     predicted = predictions.predict(fitted, flat)
     datasets["posterior_predictive"] = xr.Dataset(
         {name: ((*_DRAW, "trial"), v.reshape(*shape, -1)) for name, v in predicted.items()},
-        coordinates | trials,
+        coordinates | {"trial": np.arange(len(group))},
     )
     return datasets
+
+
+def data_groups(group: Group) -> dict[str, xr.Dataset]:
+    observed = predictions.as_recorded(group)
+    others = {name: values for name, values in group.columns.items() if name not in (*observed, "trial")}
+    return {
+        title: xr.Dataset(
+            {_legal(n): ("trial", v) for n, v in columns.items()}, {"trial": np.arange(len(group))}
+        )
+        for title, columns in (("observed_data", observed), ("constant_data", others))
+        if columns
+    }
 
 
 def chosen_draws(fitted: GroupFit, count: int | None = None, *, exactly: bool = False) -> Floats:

@@ -15,6 +15,7 @@ from recoup.store.columns import csv_path, inert
 from recoup.store.folder import replacing
 from recoup.study import Cell, Study, as_study
 from recoup.study.experiment import SUBJECT
+from recoup.study.grid import show
 from recoup.study.seeds import fresh_seed
 
 if TYPE_CHECKING:
@@ -101,6 +102,23 @@ class Simulation:
                 rows += len(frame)
         return rows
 
+    def fit_flags(self) -> list[str]:
+        """What `recoup fit` must be told besides the file, to see the data as the study's fits do."""
+        resets: dict[str, None] = {}
+        design: dict[str, set[str]] = {}
+        for generator in (cell.generator for cell in self.study.cells):
+            experiment, model = generator.experiment, generator.model
+            if not model.independent_trials:
+                resets |= dict.fromkeys([*[SUBJECT] * (experiment.subjects > 1), *experiment.within])
+            for name, value in experiment.settings.items():
+                if model.all_settings[name].fitted and not model.all_settings[name].per_trial:
+                    design.setdefault(name, set()).add(show(value))
+        flags = [("--by", "dataset"), *(("--resets", name) for name in resets)]
+        flags += [
+            ("--design", f"{n}={min(seen) if len(seen) == 1 else 'VALUE'}") for n, seen in design.items()
+        ]
+        return [word for flag in flags for word in flag]
+
     def _frames(self, *, for_spreadsheet: bool = False) -> "Iterator[pd.DataFrame]":
         """A few data sets of one cell at a time. A column is blank where a generator lacks it."""
         import pandas as pd
@@ -108,16 +126,16 @@ class Simulation:
         study, header = self.study, self._header()
         for number, cell in enumerate(study.cells):
             parts: list[Columns] = []
-            rows = 0
+            rows, constants = 0, {**cell.values, **_per_trial_settings(cell)}
             for replicate in range(1, study.replicates + 1):
-                own = trial_columns(cell, simulate_replicate(cell, self.seed, replicate), truths=self.truths)
+                own = trial_columns(simulate_replicate(cell, self.seed, replicate), truths=self.truths)
                 size = len(own[SUBJECT])
                 keys = {
                     "replicate": replicate,
                     "dataset": number * study.replicates + replicate,
                     "seed": self.seed,
                 }
-                parts.append({**{n: np.full(size, v) for n, v in {**cell.values, **keys}.items()}, **own})
+                parts.append({**{n: np.full(size, v) for n, v in {**constants, **keys}.items()}, **own})
                 if (rows := rows + size) >= _ROWS_AT_ONCE or replicate == study.replicates:
                     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
                     if for_spreadsheet:
@@ -128,11 +146,11 @@ class Simulation:
     def _header(self) -> list[str]:
         grid = [name for axis in self.study.axes for name in axis.names]
         layout, data, true = (list[str]() for _ in range(3))
-        for generator in (cell.generator for cell in self.study.cells):
-            experiment, model = generator.experiment, generator.model
+        for cell in self.study.cells:
+            experiment, model = cell.generator.experiment, cell.generator.model
             layout += [SUBJECT, *experiment.between, *experiment.within, *sorted(experiment.covariates)]
             data += [column.name for column in model.columns]
-            data += [s.name for s in model.settings if s.per_trial and s.name in experiment.settings]
+            data += _per_trial_settings(cell)
             true += [f"true_{name}" for name in model.parameter_names if self.truths]
         own = ["replicate", "dataset", "seed", *true]
         if taken := {*own} & {*grid, *layout, *data} or {*grid} & {*layout}:
@@ -140,20 +158,22 @@ class Simulation:
         return list(dict.fromkeys([*grid, "replicate", "dataset", *layout, *data, *true, "seed"]))
 
 
-def trial_columns(cell: Cell, simulated: Simulated, *, truths: bool = False) -> Columns:
-    """One data set with its subjects, conditions and per-trial settings, as an experiment would save it."""
-    structure, generator = simulated.truth.structure, cell.generator
+def trial_columns(simulated: Simulated, *, truths: bool = False) -> Columns:
+    """One data set with its subjects and conditions, as an experiment would save it."""
+    structure = simulated.truth.structure
     rows = np.repeat(np.arange(len(structure.table)), structure.table.weights.astype(int))
     columns = {
         n: (v.labels if isinstance(v, Factor) else v)[rows] for n, v in structure.table.columns.items()
     }
-    columns |= simulated.data
-    for name, value in generator.experiment.settings.items():
-        if generator.model.all_settings[name].per_trial and name not in columns:
-            columns[name] = np.full(len(rows), value)
-    for name, values in simulated.truth.own.items() if truths else ():
-        columns[f"true_{name}"] = values[structure.block_of_row[rows]]
-    return columns
+    true = {f"true_{n}": v[structure.block_of_row[rows]] for n, v in simulated.truth.own.items() if truths}
+    return {**columns, **simulated.data, **true}
+
+
+def _per_trial_settings(cell: Cell) -> dict[str, Any]:
+    settings = cell.generator.experiment.settings
+    return {
+        name: value for name, value in settings.items() if cell.generator.model.all_settings[name].per_trial
+    }
 
 
 def _inert(values: NDArray[Any]) -> NDArray[Any]:
