@@ -1,5 +1,6 @@
 """One stored fit again, this time with its draws."""
 
+import dataclasses
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -104,16 +105,15 @@ def replay(
     place = {axis.dimension: int(position) for axis, position in zip(plan.axes, index)}
     before = load_cube(stored).isel(place).sel(replicate=replicate, fit=fit)
     differences = list(_differences(fitted.record, before))
-    key = now.keys[study.cells.index(chosen)][list(now.fits).index(fit)]
-    if key != plan.keys[number][list(plan.fits).index(fit)]:
-        changes = "; ".join(now.changes_since(plan))
+    verdict = [] if differences else ["the numbers equal the stored ones"]
+    if changes := "; ".join(_narrowed(now, cell_name, fit).changes_since(_narrowed(plan, cell_name, fit))):
         what = "model's source" if "model_source" in changes else "study"
         differences.append(f"the {what} has changed since the run: {changes}")
     for difference in differences:
         warnings.warn(difference, RecoupWarning, 2)
 
     where = ", ".join(filter(None, [cell_name, f"replicate {replicate}", f"fit {fit}"]))
-    notes = [f"simulated as in {folder}: {where}", *(differences or ["the numbers equal the stored ones"])]
+    notes = [f"simulated as in {folder}: {where}", *verdict, *differences]
     name = f"cell{number + 1}-fit{list(plan.fits).index(fit) + 1}-replicate{replicate}"
     result = Replay(Observed(fitted.group.fit, (), [fitted.group], notes, []), fitted, name, differences)
     if out is not None:
@@ -128,6 +128,11 @@ def _stored_study(plan: Plan) -> Study:
         raise RecoupError(
             f"cannot rebuild the stored study, so name its file with --study. {error}"
         ) from None
+
+
+def _narrowed(plan: Plan, cell: str, fit: str) -> Plan:
+    key = next(key for *place, key in plan.entries() if place == [cell, fit])
+    return dataclasses.replace(plan, axes=(), fits={fit: plan.fits[fit]}, keys=[[key]])
 
 
 def _choose_cell(study: Study, wanted: Mapping[str, Value]) -> Cell:
