@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from recoup.workflows.report import load as load
     from recoup.workflows.run import run as run
     from recoup.workflows.simulate import simulate as simulate
+    from recoup.workflows.solve import solve as solve
     from recoup.workflows.status import status as status
     from recoup.workflows.to_pymc import to_pymc as to_pymc
 
@@ -37,6 +38,7 @@ _HOMES = {
     "replay": "workflows.replay",
     "run": "workflows.run",
     "simulate": "workflows.simulate",
+    "solve": "workflows.solve",
     "status": "workflows.status",
     "to_pymc": "workflows.to_pymc",
 }

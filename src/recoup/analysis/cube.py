@@ -12,7 +12,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from recoup.errors import located, require_known
-from recoup.store.cube import PENDING_STATUS
+from recoup.store.cube import PENDING_STATUS, UNPLANNED_STATUS
 from recoup.store.records import FAILED, OK, VARIABLES
 from recoup.store.table import grid_names
 from recoup.study.grid import Axis, Value
@@ -81,7 +81,7 @@ def count_fits(cube: xr.Dataset) -> list[dict[str, Array]]:
     counts = []
     for status in array(cube, "status"):
         ok, pending, failed = ((status == name).sum(axis=1) for name in (OK, PENDING_STATUS, FAILED))
-        planned = np.full(len(status), status.shape[1])
+        planned = (status != UNPLANNED_STATUS).sum(axis=1)
         flagged = planned - ok - pending - failed
         counts.append({"planned": planned, "pending": pending, "failed": failed, "flagged": flagged})
     return counts

@@ -13,7 +13,7 @@ from recoup.analysis import monte_carlo as mc
 from recoup.analysis.cube import Names, array, choose, count_fits, labels, tabulate
 from recoup.analysis.measures import MEASURES, levels_of, truth
 from recoup.analysis.samples import LEVELS, samples
-from recoup.store.cube import PENDING_STATUS
+from recoup.store.cube import PENDING_STATUS, UNPLANNED_STATUS
 from recoup.store.records import OK
 from recoup.study.outputs import PARAMETER_MEASURES
 
@@ -64,7 +64,7 @@ def problems(cube: xr.Dataset) -> pd.DataFrame:
     """How often each fit had each status other than ok, with the most common message."""
     rows = []
     for fit, status, message in zip(labels(cube, "fit"), array(cube, "status"), array(cube, "message")):
-        for name in sorted(set(pd.unique(status.ravel())) - {OK, PENDING_STATUS}):
+        for name in sorted(set(pd.unique(status.ravel())) - {OK, PENDING_STATUS, UNPLANNED_STATUS}):
             messages = Counter(message[status == name].tolist())
             example = messages.most_common(1)[0][0] if "message" in cube else ""
             rows.append((fit, name, messages.total(), example))

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from recoup.cli import data_sets, fit, models, results, run
+from recoup.cli import data_sets, fit, models, results, run, solve
 from recoup.cli.output import say
 from recoup.errors import RecoupError, RecoupWarning
 
@@ -27,6 +27,7 @@ COMMANDS = (
     results.report,
     results.export,
     results.merge,
+    solve.solve,
     fit.fit,
     data_sets.simulate,
     data_sets.replay,

@@ -79,7 +79,8 @@ def show_summary(cube: "xr.Dataset", folder: Path) -> None:
 
 def _warn_if_partial(cube: "xr.Dataset") -> None:
     if pending := int((cube["status"] == "pending").sum()):
-        say(f"The study is partial: {pending:,} of {cube['status'].size:,} fits have not run yet.")
+        planned = int((cube["status"] != "unplanned").sum())
+        say(f"The study is partial: {pending:,} of {planned:,} fits have not run yet.")
 
 
 def export(

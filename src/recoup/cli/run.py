@@ -43,6 +43,7 @@ def run(
     """Run, resume or extend a study, then write its report."""
     from recoup.execution.resources import Resources, Shard
     from recoup.execution.runner import Runner
+    from recoup.workflows.precision import compute_study
     from recoup.workflows.run import conclude, with_replicates
 
     start, folder = time.monotonic(), results_folder(spec, out)
@@ -51,9 +52,10 @@ def run(
     try:
         with Runner(folder, resources, console(stderr=True)) as runner:
             plan = runner.plan(study, sharded=share is not None)
-            size = f"{len(plan.keys):,} cell(s) × {plan.replicates:,} replicate(s) × {len(plan.fits)} fit(s)"
+            count = f"{'up to ' * bool(study.file.precision)}{plan.replicates:,}"
+            size = f"{len(plan.keys):,} cell(s) × {count} replicate(s) × {len(plan.fits)} fit(s)"
             say(f"{plan.title}: {size}, seed {plan.seed}")
-            computed = runner.compute(study, shard=share, retry_failed=retry_failed)
+            study, computed = compute_study(runner, study, share, retry_failed=retry_failed)
     except KeyboardInterrupt:
         say(f"Stopped. The finished fits are in {folder}, and the same command continues.", stderr=True)
         raise typer.Exit(130) from None

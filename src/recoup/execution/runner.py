@@ -106,10 +106,12 @@ class Runner:
         replicates: range | None = None,
         shard: Shard | None = None,
         retry_failed: bool = False,
+        patient: bool = False,
     ) -> int:
         """Run what is not yet stored, and return the number of fits that this took.
 
         `cells` are positions in `study.cells`, and `replicates` count from 1. Both default to all.
+        A `patient` run goes on even if every fit fails.
         """
         plan = self.plan(study, sharded=shard is not None)
         chosen = range(len(plan.keys)) if cells is None else cells
@@ -123,11 +125,18 @@ class Runner:
             return 0
         if self._pool is None:
             folder = self.results.folder.path if self.results.folder else None
-            whole = cells is None and len(replicates) == plan.replicates
+            whole = cells is None and not plan.counts and len(replicates) == plan.replicates
             opening = self._resources.open(self._id, folder, backlog.replicates if whole else None)
             self._pool = self._stack.enter_context(opening)
         try:
-            self._work(study, plan, backlog, self._pool, total, None if hopeful else EarlyStop(backlog.cells))
+            self._work(
+                study,
+                plan,
+                backlog,
+                self._pool,
+                total,
+                None if hopeful or patient else EarlyStop(backlog.cells),
+            )
         finally:
             self.results.save()
         return backlog.fits
@@ -140,17 +149,17 @@ class Runner:
         if len(numbers) and numbers.min() < 1:
             raise RecoupError("replicates count from 1")
         last = int(numbers.max(initial=0))
-        needed, total, seen = {}, 0, set()
+        needed, total, seen = {}, 0, dict[str, int]()
         for cell in dict.fromkeys(cells):
-            rows = numbers - 1
+            rows = numbers[numbers <= plan.planned(cell)] - 1
             if shard:
                 rows = rows[(rows + cell * plan.replicates) % shard.of == shard.number - 1]
             needed[cell] = np.zeros((last, len(plan.fits)), bool)
             for fit, key in enumerate(plan.keys[cell]):
-                if key not in seen:  # equal cells share their results
-                    seen.add(key)
-                    needed[cell][rows, fit] = self.results.inventory.states(key, last)[rows] <= redo
-                    total += len(rows)
+                own = rows[rows >= seen.get(key, 0)]  # equal cells share their results
+                seen[key] = max(seen.get(key, 0), plan.planned(cell))
+                needed[cell][own, fit] = self.results.inventory.states(key, last)[own] <= redo
+                total += len(own)
         return needed, total
 
     def _work(

@@ -31,9 +31,10 @@ def count_sentence(cube: xr.Dataset) -> str:
 
 def methods(cube: xr.Dataset) -> str:
     fits, axes = attribute(cube, "fits", {}), grid_axes(cube)
-    replicates, count = len(labels(cube, "replicate")), len(cells(axes))
+    planned, count = fit_counts(cube)["planned"], len(cells(axes))
+    replicates = " to ".join(dict.fromkeys([f"{planned.min():,}", f"{planned.max():,}"]))
     sentences = [
-        f"We simulated {replicates:,} data sets" + f" in each of {count:,} conditions" * (count > 1) + "."
+        f"We simulated {replicates} data sets" + f" in each of {count:,} conditions" * (count > 1) + "."
     ]
     for name, table in generators(cube).items():
         if table:

@@ -18,6 +18,8 @@ from recoup.store.records import VARIABLES
 from recoup.study.grid import Value, show
 
 PENDING_STATUS = "pending"
+UNPLANNED_STATUS = "unplanned"
+"""Of replicates past the number that their cell has."""
 
 
 def build_cube(plan: Plan, blocks: Iterable[Block]) -> xr.Dataset:
@@ -51,6 +53,11 @@ def build_cube(plan: Plan, blocks: Iterable[Block]) -> xr.Dataset:
                 flat = numbers[name].reshape(*shape, -1)
                 flat[cell, rows[:, None], fit, positions] = block.values[:, columns]
 
+    for cell, count in enumerate(plan.counts or ()):  # a cell may share results with one that has more
+        texts[:, cell, count:], texts[0, cell, count:] = "", UNPLANNED_STATUS
+        for values in numbers.values():
+            values[cell, count:] = np.nan
+
     fitted = np.zeros((shape[0], shape[2], len(labels["parameter"])), bool)
     for key, where in places.items():
         own = [labels["parameter"][n] for x in layouts[key] for n in dict(x.labels).get("parameter", ())]
@@ -64,8 +71,11 @@ def build_cube(plan: Plan, blocks: Iterable[Block]) -> xr.Dataset:
 
 
 def _planned(plan: Plan, blocks: Iterable[Block]) -> Iterator[Block]:
+    last: dict[str, int] = {}
+    for cell, keys in enumerate(plan.keys):
+        last |= {key: max(plan.planned(cell), last.get(key, 0)) for key in keys}
     for block in blocks:
-        if block.key in plan.descriptions and (wanted := block.replicates <= plan.replicates).any():
+        if block.key in last and (wanted := block.replicates <= last[block.key]).any():
             yield block.select(wanted)
 
 

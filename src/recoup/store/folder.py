@@ -14,6 +14,8 @@ from recoup.store.plan import Plan
 from recoup.study.seeds import digest
 
 _OUTPUTS = ("study.json", "cube.nc", "report.html", "figures", "tables", "parts")
+SOLVE_FOLDER = "solve"
+"""Within a results folder, the one for the fits of `recoup solve`."""
 
 
 @contextlib.contextmanager
@@ -70,6 +72,8 @@ class Folder:
     def record(self, plan: Plan) -> None:
         # Looked for first: a run that starts beside this one writes its history before any of them.
         present = [name for name in _OUTPUTS if (self.path / name).exists()]
+        if (self.path / SOLVE_FOLDER / "study.json").exists():
+            present = [name for name in present if name not in ("tables", "figures")]
         if present and not any(self._history_path.glob("study-*.json")) and self.recorded_plan() is None:
             raise RecoupError(
                 f"{self.path} is not a results folder, and a run would write over its {present[0]}. "

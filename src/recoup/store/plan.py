@@ -34,6 +34,8 @@ class Plan:
     """For each cell and fit, the digest under which its results are stored."""
     descriptions: dict[str, dict[str, Any]]
     """What each key is the digest of, besides the seed and recoup's version."""
+    counts: list[int] | None = None
+    """The replicates of each cell, where they differ. `replicates` is then the largest."""
 
     @classmethod
     def of(cls, study: "Study", seed: int) -> Self:
@@ -56,6 +58,7 @@ class Plan:
             versions=_versions(),
             keys=keys,
             descriptions=descriptions,
+            counts=study.counts,
         )
         return cls.from_json(plan.to_json())  # so that it compares equal to its stored form
 
@@ -82,6 +85,9 @@ class Plan:
             for axis in self.axes
         ]
         return [", ".join(parts) for parts in itertools.product(*along)]
+
+    def planned(self, cell: int) -> int:
+        return self.counts[cell] if self.counts else self.replicates
 
     def entries(self) -> Iterator[tuple[str, str, str]]:
         """The cell's name, the fit's name and the key of each series of replicates, in the cube's order."""

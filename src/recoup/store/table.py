@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from recoup.errors import RecoupError, require_known
 from recoup.store.columns import TABLES, inert
-from recoup.store.cube import PENDING_STATUS
+from recoup.store.cube import PENDING_STATUS, UNPLANNED_STATUS
 from recoup.store.folder import replacing
 
 _ROWS_AT_ONCE = 200_000
@@ -38,7 +38,11 @@ def _tables(cube: xr.Dataset, what: str) -> Iterator[pa.Table]:
     own, prefix, statistics = TABLES[what]
     grid = json.loads(cube.attrs["grid"])
     dimensions = (*grid, "replicate", "fit", *own)
-    present = (cube["status"] != PENDING_STATUS) & _applies(cube, own, prefix, statistics)
+    present = (
+        (cube["status"] != PENDING_STATUS)
+        & (cube["status"] != UNPLANNED_STATUS)
+        & _applies(cube, own, prefix, statistics)
+    )
     mask = present.transpose(*dimensions).to_numpy()
     labels = [*(name for axis in grid for name in grid_names(cube, axis)), "replicate", "fit", *own]
     sources = {str(name).replace("subject_parameter", "parameter"): name for name in labels}

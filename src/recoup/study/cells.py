@@ -25,15 +25,18 @@ class Cell:
     values: Mapping[str, Any]
     generator: Generator
     fits: Mapping[str, Fit]
+    stage: str = ""
+    """Gives the same design other random streams, as the search for a size and its confirmation need."""
 
     @functools.cached_property
     def identity(self) -> str:
         """What its random streams depend on."""
-        return digest(self.generator.describe())
+        return digest([self.generator.describe(), self.stage] if self.stage else self.generator.describe())
 
     def describe(self, fit: str) -> dict[str, Any]:
         """All that determines one fit's results, besides the seed and the replicate."""
         generator = {**self.generator.describe(), "model_source": self.generator.model.fingerprint}
+        generator |= {"stage": self.stage} if self.stage else {}
         return {"generator": generator, "fit": {"name": fit, **self.fits[fit].describe()}}
 
 
@@ -63,6 +66,11 @@ def build_cell(
     fits: Mapping[str, tuple[Model | None, FitTable]],
 ) -> Cell:
     model, table = source.model, source.table
+    if "subjects" in values and isinstance(table.design.get("subjects"), Mapping):
+        raise RecoupError(
+            "subjects: each group has its own number. Vary a free name, "
+            'as in { control = "2 * n", patient = "n" }'
+        )
     design = {**table.design, **{name: value for name, value in values.items() if source.takes_setting(name)}}
     numbers = {name: value for name, value in {**values, **design}.items() if isinstance(value, int | float)}
     with located(source.key):

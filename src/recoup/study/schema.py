@@ -9,9 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf, 
 from recoup.errors import RecoupError, unknown
 from recoup.models.model import Model
 from recoup.posterior.hypotheses import Rule
+from recoup.study.goals import MAX_REPLICATES, PrecisionTable, SolveTable
 from recoup.study.outputs import Outputs
-
-MAX_REPLICATES = 10_000_000
 
 Checked = TypeVar("Checked", bound=BaseModel)
 Number = float | str
@@ -77,6 +76,8 @@ class StudyFile(Outputs):
     generate: dict[str, Any]
     grid: dict[str, list[Any]] = Field(default_factory=dict)
     fit: dict[str, FitTable] = Field(default_factory=dict)
+    solve: SolveTable | None = None
+    precision: PrecisionTable | None = None
 
 
 def validate(schema: type[Checked], document: Any, also_valid: Mapping[str, Any] = {}) -> Checked:

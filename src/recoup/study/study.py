@@ -1,11 +1,13 @@
 """A study, read from a file or built in Python, and checked in full before any work starts."""
 
+import copy
+import dataclasses
 import itertools
 import math
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
@@ -58,7 +60,10 @@ class Study:
             self.axes = self._read_axes()
             self.notes: list[str] = []
             """How the generator and the fits differ, and why a truth is blank."""
+            self._unstated = self._read_varied()
             self.cells = self._build_cells()
+            self.counts: list[int] | None = None
+            """The replicates of each cell, where they differ."""
 
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> "Study":
@@ -80,6 +85,32 @@ class Study:
     def replace(self, **keys: Any) -> "Study":
         """The study with other values for these top-level keys."""
         return Study(path=self.path, **{**self._keys, **keys})
+
+    def with_counts(self, counts: Sequence[int], notes: Sequence[str] = ()) -> "Study":
+        """The study with its own number of replicates in each cell."""
+        study = copy.copy(self)
+        study.counts, study.replicates, study.notes = list(counts), max(counts), [*self.notes, *notes]
+        return study
+
+    def cell_at(self, values: Mapping[str, Any]) -> Cell:
+        """A checked cell that need not lie on the grid."""
+        cell = build_cell((), values, self._sources[str(values.get(GENERATOR, ""))], self._fits)
+        table = cell.generator.check().structure.table
+        for name, fit in cell.fits.items():
+            with located(f"fit.{name}"):
+                apply_fit(fit, table)
+        return cell
+
+    def probing(self, fit: str, points: Sequence[tuple[Mapping[str, Any], str]], seed: int) -> "Study":
+        """One fit at these values in place of the grid, each on the seeds of a stage."""
+        study = copy.copy(self)
+        study.seed, study.fit_names = seed, (fit,)
+        study.cells = [dataclasses.replace(self.cell_at(values), stage=stage) for values, stage in points]
+        names = (
+            ", ".join([*(f"{n} = {show(v)}" for n, v in values.items()), stage]) for values, stage in points
+        )
+        study.axes = (Axis(("design",), tuple((name,) for name in names)),)
+        return study
 
     @property
     def document(self) -> dict[str, Any]:
@@ -174,6 +205,22 @@ class Study:
             raise RecoupError(f"replicates: the study would run {fits:,} fits; the limit is {MAX_FITS:,}")
         return axes
 
+    def _read_varied(self) -> dict[str, int]:
+        """The least value of each setting that only [solve] gives."""
+        if self.file.solve is None:
+            return {}
+        self.file.solve.check_ranges()
+        words = set(re.findall(r"\w+", " ".join(_texts([self.file.generate, self._keys.get("fit")]))))
+        unstated = {}
+        for name, (least, _) in self.file.solve.vary.items():
+            sources = self._sources.values()
+            if name not in words and not all(source.takes_setting(name) for source in sources):
+                raise RecoupError(f"solve.vary: {unknown('setting', name, ['trials', 'subjects'])}")
+            on_grid = any(name in axis.names for axis in self.axes)
+            if not on_grid and any(name not in source.table.design for source in sources):
+                unstated[name] = least
+        return unstated
+
     def _build_cells(self) -> list[Cell]:
         cells = []
         notes, parameters, hypotheses, true_names = (dict[str, None]() for _ in range(4))  # ordered sets
@@ -181,7 +228,9 @@ class Study:
             values = {n: v for axis, i in zip(self.axes, index) for n, v in zip(axis.names, axis.points[i])}
             source = self._sources[str(values.get(GENERATOR, ""))]
             try:
-                cell = build_cell(index, values, source, self._fits)
+                unstated = {n: v for n, v in self._unstated.items() if n not in source.table.design}
+                cell = build_cell(index, {**values, **unstated}, source, self._fits)
+                cell = dataclasses.replace(cell, values=values)
                 with located(source.key):
                     truth = cell.generator.check()
                 true_names |= dict.fromkeys(truth.structure.names)
@@ -215,7 +264,15 @@ class Study:
                     require_known("term", name, true_names)
         grid = {**({GENERATOR: list(self._sources)} if "" not in self._sources else {}), **self.file.grid}
         self.file.check(grid=grid, fits=self.fit_names, parameters=parameters, hypotheses=hypotheses)
-        self.notes = list(notes)
+        if self.file.solve:
+            for cell in cells:
+                self.file.solve.check(cell.generator.constants, parameters, hypotheses)
+        if self.file.precision:
+            self.file.precision.check(parameters, hypotheses)
+        self.notes = list(notes) + [
+            f"Only [solve] gives {name}, so a run takes its least value, {least}."
+            for name, least in self._unstated.items()
+        ]
         return cells
 
 

@@ -12,6 +12,7 @@ from recoup.execution.resources import Resources, Shard
 from recoup.execution.runner import Runner
 from recoup.store.records import FAILED
 from recoup.study import Study, as_study
+from recoup.workflows.precision import compute_study
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -49,9 +50,9 @@ def run(
         progress: Whether to show progress. By default, only on a terminal and in a notebook.
     """
     resources = Resources(workers, client, cluster, timeout)
-    with Runner(out, resources, _console(progress)) as runner:
-        resolved = with_replicates(study, replicates)
-        runner.compute(resolved, shard=Shard.read(shard), retry_failed=retry_failed)
+    with Runner(out, resources, progress_console(progress)) as runner:
+        asked = with_replicates(study, replicates)
+        resolved, _ = compute_study(runner, asked, Shard.read(shard), retry_failed=retry_failed)
     if shard is not None and not runner.is_complete(resolved):
         return runner.cube(resolved)
     return conclude(runner, resolved)
@@ -73,7 +74,7 @@ def conclude(runner: Runner, study: Study) -> "xr.Dataset":
     return cube
 
 
-def _console(progress: bool | Console | None) -> Console | None:
+def progress_console(progress: bool | Console | None) -> Console | None:
     if isinstance(progress, Console):
         return progress
     console = Console(stderr=True)

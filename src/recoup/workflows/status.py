@@ -62,6 +62,9 @@ def status(folder: str | os.PathLike[str]) -> Status:
     found = Status(plan.title, plan.seed, other_results=inventory.count_outside(plan.descriptions))
 
     unexplained = {key: inventory.states(key, plan.replicates).copy() for key in plan.descriptions}
+    counts = [plan.planned(cell) for cell in range(len(plan.keys)) for _ in plan.fits]
+    for (*_, key), count in zip(plan.entries(), counts):
+        unexplained[key][count:] = PENDING
     flags: dict[str, Counter[str]] = {key: Counter() for key in plan.descriptions}
     failures: dict[str, list[tuple[int, str, str]]] = {key: [] for key in plan.descriptions}
     for block in parts:
@@ -78,8 +81,8 @@ def status(folder: str | os.PathLike[str]) -> Status:
                     flags[block.key][outcome.status] += 1
         failures[block.key] = sorted(failures[block.key])[:_FAILURES_KEPT]
 
-    for cell, fit, key in plan.entries():
-        states = inventory.states(key, plan.replicates)
+    for (cell, fit, key), count in zip(plan.entries(), counts):
+        states = inventory.states(key, count)
         ok, flagged, failed, pending = np.bincount(states, minlength=4)[
             [GOOD, FLAGGED, FAILURE, PENDING]
         ].tolist()

@@ -134,7 +134,7 @@ class Sheet(Generic[Item]):
         if legend and len(self.fits) == 1 < len(attribute(cube, "fits", {})):
             shared = ", ".join(filter(None, [shared, f"fit {self.fits[0]}"]))
         longest = max((len(label) for axis in inside[-1:] for label in tick_labels(axis)), default=0)
-        self.figure, all_axes = _blank(
+        self.figure, all_axes = blank_sheet(
             count, across, title, f"{shared}. {caption}" if shared else caption, handles, (left, longest)
         )
 
@@ -162,7 +162,7 @@ class Sheet(Generic[Item]):
         return Line2D([], [], linestyle="", **self.style(fit)), shortened(fit, 24)
 
 
-def _blank(
+def blank_sheet(
     count: int,
     across: int,
     title: str,
