@@ -39,10 +39,11 @@ def _by_nuts(posterior: Posterior, min_ess: int, start: Start, rng: np.random.Ge
     while draws.problem or draws.ess.min() < min_ess:
         length, lacking = draws.values.shape[1] // _CHAINS, min_ess / max(draws.ess.min(), 1)
         diverged = draws.problem is not None and draws.problem.status == "divergences"
+        hopeless = length >= 4 * first and length * lacking > 2 * _MAX_EFFORT * first
         if stricter and (diverged or lacking > 8):
             sampler.adapt(3 * _WARMUP, stricter.pop(0))
             draws = sampler.sample(first)
-        elif length < _MAX_EFFORT * first:
+        elif length < _MAX_EFFORT * first and not hopeless:
             draws = sampler.sample(
                 min(int(length * np.clip(1.1 * lacking - 1, 0.4, 2)), _MAX_EFFORT * first - length)
             )

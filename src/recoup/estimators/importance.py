@@ -167,8 +167,23 @@ class _History:
         lift = 0.7 * np.log1p(moments.remoteness / 4) if moments.size > 50 else 0.0
         # A power above 1 favours the points that were covered worst.
         fitted = mixtures.fit(points, 1.3 * (0.7 * log_density - np.log(coverage) + lift), rng)
-        return Mixture(
-            np.concatenate([fitted.shares, 0.3 * fitted.shares]),
-            np.concatenate([fitted.centres, fitted.centres]),
-            np.concatenate([fitted.factors, 2 * fitted.factors]),
-        )
+        wide = Mixture(0.3 * fitted.shares, fitted.centres, 2 * fitted.factors)
+        return Mixture(*map(np.concatenate, zip(fitted, wide, _arms(fitted, points, moments.weights))))
+
+
+def _arms(fitted: Mixture, points: Floats, weights: Floats) -> Mixture:
+    """Components that run outwards along each axis, from the outermost points that count.
+
+    Where a ridge meets a bound, it turns in these coordinates and runs on to infinity along one axis. The
+    fitted components point past that corner.
+    """
+    size = len(points)
+    counted = points[:, weights > 0.03 * weights.max()]
+    tips = counted[:, np.concatenate([counted.argmin(axis=1), counted.argmax(axis=1)])].T
+    # The spread along each axis with the others held, in the component nearest to each tip.
+    whitening = np.linalg.inv(fitted.factors)
+    distances = (np.einsum("kij,tkj->tki", whitening, tips[:, None] - fitted.centres) ** 2).sum(axis=2)
+    scales = 1 / np.sqrt((whitening**2).sum(axis=1))[distances.argmin(axis=1)]
+    along = np.vstack([-np.eye(size), np.eye(size)]) * counted.std(axis=1) * 0.7
+    shares = np.full(2 * size, 0.15 * fitted.shares.sum() / (2 * size))
+    return Mixture(shares, tips + along, np.maximum(scales, np.abs(along))[:, :, None] * np.eye(size))

@@ -65,7 +65,8 @@ def _slopes(point: Point, quantities: Quantities) -> tuple[Floats, Floats]:
     steps = _STEP * np.eye(point.directions)
     values = quantities(point.values_at(np.hstack([np.zeros((point.directions, 1)), steps, -steps])))
     ahead, behind = values[:, 1 : 1 + point.directions], values[:, 1 + point.directions :]
-    return values[:, 0], (ahead - behind) / (2 * _STEP) if point.has_errors else ahead * np.nan
+    with np.errstate(invalid="ignore"):  # a derived quantity can be infinite at a bound
+        return values[:, 0], (ahead - behind) / (2 * _STEP) if point.has_errors else ahead * np.nan
 
 
 def _describe_point(point: Point, quantities: Quantities) -> Floats:
