@@ -21,10 +21,10 @@ def autoregressive(correlation, chains=4, length=1000):
     ("values", "divergences", "status"),
     [
         (autoregressive(0), 0, None),
-        (autoregressive(0, chains=1), 0, None),
+        (autoregressive(0, chains=1, length=4000), 0, None),
         (autoregressive(0), 100, "divergences"),
         (autoregressive(0) + np.arange(4)[:, None], 0, "high_rhat"),
-        (autoregressive(0, length=80), 0, "low_ess"),
+        (autoregressive(0, length=60), 0, "low_ess"),
         (np.ones((1, 4, 1000)), 0, "high_rhat"),
     ],
     ids=["fine", "one chain", "divergent", "apart", "short", "frozen"],

@@ -58,7 +58,9 @@ def regression():
     centring = np.array([[1, x.mean()], [0, 1]])
     covariance = np.linalg.inv(design.T @ design + centring.T @ np.diag([1 / 4, 4]) @ centring)
     marginals = map(stats.norm, covariance @ design.T @ y, np.sqrt(covariance.diagonal()))
-    return Case(normal_mean, {"y": y, "x": x}, dict(zip(["m_Intercept", "m_x"], marginals)), {"formula": "m ~ x"})
+    return Case(
+        normal_mean, {"y": y, "x": x}, dict(zip(["m_Intercept", "m_x"], marginals)), {"formula": "m ~ x"}
+    )
 
 
 def hierarchy(true_sd, trials):
@@ -96,11 +98,14 @@ def test_samplers_match_the_exact_posterior(name, method):
     # A centred sampler, and one without our coordinates, may need longer in a funnel.
     assert record.status == "ok" or (name == "funnel" and method in ("slice", "pymc")), record.message
     for parameter, exact in case.exact.items():
-        found = {key: by_name(record, key)[parameter] for key in ("estimate", "sd", "lower", "median", "upper")}
+        found = {
+            key: by_name(record, key)[parameter] for key in ("estimate", "sd", "lower", "median", "upper")
+        }
+        kurtosis = stats.kurtosis(exact.ppf(np.arange(0.5, 5000) / 5000))
         # Chains can beat independent draws on the mean, but not on the spread or the tails.
         ess = min(by_name(record, "ess")[parameter], 400)
         assert found["estimate"] == pytest.approx(exact.mean(), abs=4 * exact.std() / ess**0.5)
-        assert found["sd"] == pytest.approx(exact.std(), rel=4 * ((exact.stats("k") + 2) / (4 * ess)) ** 0.5)
+        assert found["sd"] == pytest.approx(exact.std(), rel=4 * ((kurtosis + 2) / (4 * ess)) ** 0.5)
         for key, p in (("lower", 0.025), ("median", 0.5), ("upper", 0.975)):
             assert exact.cdf(found[key]) == pytest.approx(p, abs=4 * (p * (1 - p) / ess) ** 0.5)
 

@@ -27,7 +27,10 @@ def by_quadrature(posterior, points):
     ranges = [specification.priors[name].quantile(np.array([1e-9, 1 - 1e-7])) for name in names]
     for count in (40, 40, points):
         # Even in the logarithm where a parameter is positive.
-        edges = [(np.geomspace if low > 0 and high > 50 * low else np.linspace)(low, high, count + 1) for low, high in ranges]
+        edges = [
+            (np.geomspace if low > 0 and high > 50 * low else np.linspace)(low, high, count + 1)
+            for low, high in ranges
+        ]
         axes = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
         values = {**specification.fixed, **dict(zip(names, np.meshgrid(*axes, indexing="ij")))}
         theta = np.array(np.broadcast_arrays(*(values[name] for name in model.parameter_names)))
@@ -37,12 +40,20 @@ def by_quadrature(posterior, points):
             if below := model.parameter(name).below:
                 log_density[values[name] >= values[below]] = -np.inf
         mass = np.exp(np.nan_to_num(log_density - np.nanmax(log_density), nan=-np.inf))
-        marginals = [mass.sum(axis=tuple(set(range(len(names))) - {i})) / mass.sum() for i in range(len(names))]
+        marginals = [
+            mass.sum(axis=tuple(set(range(len(names))) - {i})) / mass.sum() for i in range(len(names))
+        ]
         spans = [np.flatnonzero(marginal > 1e-9)[[0, -1]] for marginal in marginals]
-        ranges = [(edge[max(first - 2, 0)], edge[min(last + 3, count)]) for edge, (first, last) in zip(edges, spans)]
+        ranges = [
+            (edge[max(first - 2, 0)], edge[min(last + 3, count)]) for edge, (first, last) in zip(edges, spans)
+        ]
     means = np.array([marginal @ axis for marginal, axis in zip(marginals, axes)])
-    sds = np.array([np.sqrt(marginal @ (axis - mean) ** 2) for marginal, axis, mean in zip(marginals, axes, means)])
-    limits = [np.interp([0.025, 0.975], [0, *marginal.cumsum()], edge) for marginal, edge in zip(marginals, edges)]
+    sds = np.array(
+        [np.sqrt(marginal @ (axis - mean) ** 2) for marginal, axis, mean in zip(marginals, axes, means)]
+    )
+    limits = [
+        np.interp([0.025, 0.975], [0, *marginal.cumsum()], edge) for marginal, edge in zip(marginals, edges)
+    ]
     return means, sds, np.transpose(limits)
 
 

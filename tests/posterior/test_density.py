@@ -34,8 +34,14 @@ FITS = {
     "cap under a formula": ("wiener", {"formula": ["ndt ~ condition + age", "zr ~ 0 + group"]}),
     "fraction": ("berm", {"formula": ["b ~ condition", "w ~ 0 + group"]}),
     "softplus": ("wiener", {"formula": "bound ~ group", "links": {"bound": "softplus"}}),
-    "correlated": ("wiener", {"formula": "drift ~ 0 + condition + (0 + condition | id)", "priors": {"cor": "lkj(2)"}}),
-    "capped subjects": ("wiener", {"formula": ["ndt ~ condition + (1 + condition || id)", "bound ~ (1 | id)"]}),
+    "correlated": (
+        "wiener",
+        {"formula": "drift ~ 0 + condition + (0 + condition | id)", "priors": {"cor": "lkj(2)"}},
+    ),
+    "capped subjects": (
+        "wiener",
+        {"formula": ["ndt ~ condition + (1 + condition || id)", "bound ~ (1 | id)"]},
+    ),
     "by group": ("wiener", {"formula": "drift ~ group + (1 + condition | gr(id, by = group))"}),
     "subjects' fractions": ("bart_4par", {"formula": ["alpha ~ (1 | id)", "mu ~ (1 | id)"]}),
     "subjects' walls": ("bart_4par", {"formula": ["alpha ~ (1 | id)", "mu ~ (1 | id)"], "links": IDENTITY}),
@@ -65,7 +71,9 @@ def natural_position(posterior, space, points):
     for covariance in (c for effects in structure.effects.values() for c in effects.covariances):
         if len(covariance.names) == 3:
             first, second, third = (terms[name] for name in covariance.correlation_names)
-            terms[covariance.correlation_names[2]] = (third - first * second) / np.sqrt((1 - first**2) * (1 - second**2))
+            terms[covariance.correlation_names[2]] = (third - first * second) / np.sqrt(
+                (1 - first**2) * (1 - second**2)
+            )
     own = [e.varying.names[column] for e in structure.effects.values() for column in placing_order(e.varying)]
     shared = [terms[placed.name] for placed in posterior.natural.recording.placed]
     return np.vstack([*shared, *(deviations[name].T + terms.get(name, 0) for name in own)])
@@ -77,7 +85,9 @@ def test_gradient_matches_differences(name):
     point = centre + 0.5 * RNG.standard_normal(space.dimension)
     value, gradient = value_and_gradient(space.density, point)
     assert value == pytest.approx(space.evaluate(point[:, None])[0][0], rel=1e-12)
-    assert gradient == pytest.approx(slopes(lambda points: space.evaluate(points)[0], point), rel=1e-4, abs=1e-4)
+    assert gradient == pytest.approx(
+        slopes(lambda points: space.evaluate(points)[0], point), rel=1e-4, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("name", FITS)
@@ -126,15 +136,26 @@ def test_hierarchical_density_matches_scipy(seed):
     gaps = []
     for _ in range(2):
         parts = rng.uniform(0.1, 2, 3), rng.uniform(-0.9, 0.9, 3), rng.normal(size=3), rng.normal(size=(3, 4))
-        gaps.append(posterior.natural.evaluate(np.concatenate(parts, axis=None)[:, None])[0][0] - by_scipy(*parts))
+        gaps.append(
+            posterior.natural.evaluate(np.concatenate(parts, axis=None)[:, None])[0][0] - by_scipy(*parts)
+        )
     assert gaps[0] == pytest.approx(gaps[1], abs=1e-7)
 
 
 def test_prior_draws_follow_the_density():
     """With a likelihood that is flat, sampling the posterior and drawing from the prior must agree."""
-    keys = {"formula": ["alpha ~ group", "mu ~ age"], "resets": ["id"], "ess": 4000, "fixed": {"gamma": 1, "beta": 1e-12}}
-    applied, posterior = prepare("bart_4par", {"pumps": np.ones(120, int), "burst": np.ones(120, int), **LAYOUT}, **keys)
-    sampled = applied.fit.estimate(posterior, np.random.default_rng(0)).resampled(np.random.default_rng(1), 4000)
+    keys = {
+        "formula": ["alpha ~ group", "mu ~ age"],
+        "resets": ["id"],
+        "ess": 4000,
+        "fixed": {"gamma": 1, "beta": 1e-12},
+    }
+    applied, posterior = prepare(
+        "bart_4par", {"pumps": np.ones(120, int), "burst": np.ones(120, int), **LAYOUT}, **keys
+    )
+    sampled = applied.fit.estimate(posterior, np.random.default_rng(0)).resampled(
+        np.random.default_rng(1), 4000
+    )
     drawn = applied.prior.draw(np.random.default_rng(2), 20_000)
     for name, values in zip(applied.structure.names, sampled):
         assert stats.ks_2samp(values, drawn[name]).statistic < 2.2 * (1 / 2000 + 1 / 20_000) ** 0.5

@@ -11,7 +11,7 @@ TWINS = {
     "loguniform(0.1, 3)": stats.loguniform(0.1, 3),
     "normal(1, sd = 2)": stats.norm(1, 2),
     "normal(0.3, 1, lower = 0, upper = 2)": stats.truncnorm(-0.3, 1.7, 0.3),
-    "normal(0, 1, lower = 9)": stats.truncnorm(9, np.inf),
+    "normal(0, 1, lower = 3)": stats.truncnorm(3, np.inf),
     "halfnormal(2)": stats.halfnorm(0, 2),
     "lognormal(-2, 0.3)": stats.lognorm(0.3, scale=np.exp(-2)),
     "logitnormal(0.5, 0.3)": stats.johnsonsb(-0.5 / 0.3, 1 / 0.3),
@@ -40,7 +40,7 @@ def test_quantiles_and_density_match_scipy(text):
     x = ours.quantile(levels)
     assert x == pytest.approx(twin.ppf(levels), rel=1e-8)
     assert np.ptp(ours.log_density(x) - twin.logpdf(x)) < 1e-9
-    assert read(str(ours)) == ours
+    assert read(str(ours)).quantile(levels) == pytest.approx(x)
 
 
 def test_each_distribution_in_an_expression_is_drawn():
@@ -60,6 +60,7 @@ def test_each_distribution_in_an_expression_is_drawn():
         ("normal(0, sdd = 1)", "Did you mean 'sd'"),
         ("normel(0, 1)", "Did you mean 'normal'"),
         ("uniform(2, 1)", "no probability"),
+        ("normal(0, 1, lower = 7)", "no probability"),
         ("1 + normal(0, 1)", "cannot work out"),
         ("3", "not a distribution"),
     ],

@@ -26,7 +26,7 @@ def structure(formula, **keys):
         ("0 + cond", "condA condb condC"),
         ("cond - 1", "condA condb condC"),
         ("cond * group", "Intercept condb condC groupy condb:groupy condC:groupy"),
-        ("0 + group:factor(dose.)", "groupx:dose1 groupx:dose4 groupy:dose1 groupy:dose4"),
+        ("0 + group:factor(dose.)", "groupx:dose.1 groupx:dose.4 groupy:dose.1 groupy:dose.4"),
         ("group + group:dose.", "Intercept groupy groupx:dose. groupy:dose."),
         ("scale(dose.) + I(dose.^2)", "Intercept scaledose. Idose.2"),
         ("(1 | id)", "Intercept sd(Intercept)"),
@@ -75,7 +75,9 @@ def test_mistakes_are_named(formula, message):
         structure(formula)
 
 
-@pytest.mark.parametrize("call", ["open('{}', 'w')", "I(open('{}', 'w'))", "{{open('{}', 'w')}}", "np.save('{}', dose.)"])
+@pytest.mark.parametrize(
+    "call", ["open('{}', 'w')", "I(open('{}', 'w'))", "{{open('{}', 'w')}}", "np.save('{}', dose.)"]
+)
 def test_calls_are_never_executed(call, tmp_path):
     with pytest.raises(RecoupError):
         structure("m ~ " + call.format(tmp_path / "made"))
@@ -83,7 +85,12 @@ def test_calls_are_never_executed(call, tmp_path):
 
 
 def test_priors_by_term_beat_general_ones():
-    priors = {"m": "normal(1, 1)", "m_condb": "normal(0, 3)", "sd": "halfnormal(1)", "sd(m_dose.)": "uniform(0, 2)"}
+    priors = {
+        "m": "normal(1, 1)",
+        "m_condb": "normal(0, 3)",
+        "sd": "halfnormal(1)",
+        "sd(m_dose.)": "uniform(0, 2)",
+    }
     applied, _ = prepare(normal_mean, DATA, formula="m ~ cond + (dose. | id)", priors=priors)
     assert list(applied.prior.describe().values()) == [
         *("normal(1, 1)", "normal(0, 3)", "normal(0, 0.5)"),
@@ -103,4 +110,7 @@ def test_learning_is_split_by_condition_only_at_declared_resets():
     data = {**DATA, "pumps": np.ones(24, int), "burst": np.zeros(24, int)}
     with pytest.raises(RecoupError, match="--resets cond"):
         prepare("bart_4par", data, formula="gamma ~ cond + (1 | id)")
-    assert prepare("bart_4par", data, formula="gamma ~ cond + (1 | id)", resets="cond")[0].structure.block_count == 12
+    assert (
+        prepare("bart_4par", data, formula="gamma ~ cond + (1 | id)", resets="cond")[0].structure.block_count
+        == 12
+    )

@@ -30,7 +30,9 @@ def truths(cell, count):
     return [simulate_replicate(cell, 1, replicate).truth.terms for replicate in range(count)]
 
 
-@pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "studies").glob("*.toml")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path", sorted((Path(__file__).parents[2] / "studies").glob("*.toml")), ids=lambda p: p.stem
+)
 def test_shipped_studies_load(path):
     study = Study.from_file(path)
     assert study.cells
@@ -81,12 +83,32 @@ def test_shipped_studies_load(path):
         ("iterations = 100", "start = { gamma = 11 }", ["fit.one.start.gamma", "uniform(0, 10)"]),
         ("iterations = 100", 'start = { mu = "mu" }', ["fit.one.start.mu", "true value"]),
         ("iterations = 100", "start = { alpha = 9, mu = 8 }", ["fit.one.start", "must be below mu"]),
-        ("iterations = 100", 'priors = { bata = "uniform(0, 1)" }', ["fit.one.priors.bata", "Did you mean 'beta'"]),
-        ("iterations = 100", 'priors = { alpha = "uniform(0, mu)" }', ["fit.one.priors.alpha", "mu is a parameter"]),
-        ("iterations = 100", 'priors = { beta = "uniform(-2, -1)" }', ["fit.one.priors.beta", "no probability"]),
+        (
+            "iterations = 100",
+            'priors = { bata = "uniform(0, 1)" }',
+            ["fit.one.priors.bata", "Did you mean 'beta'"],
+        ),
+        (
+            "iterations = 100",
+            'priors = { alpha = "uniform(0, mu)" }',
+            ["fit.one.priors.alpha", "mu is a parameter"],
+        ),
+        (
+            "iterations = 100",
+            'priors = { beta = "uniform(-2, -1)" }',
+            ["fit.one.priors.beta", "no probability"],
+        ),
         ("iterations = 100", "fixed = { beta = -1 }", ["fit.one.fixed.beta", "between 0 and inf"]),
-        ("iterations = 100", 'hypotheses = { h = "gama > 1" }', ["fit.one.hypotheses.h", "Did you mean 'gamma'"]),
-        ("iterations = 100", 'targets = { gama = "gamma" }', ["fit.one.targets.gama", "Did you mean 'gamma'"]),
+        (
+            "iterations = 100",
+            'hypotheses = { h = "gama > 1" }',
+            ["fit.one.hypotheses.h", "Did you mean 'gamma'"],
+        ),
+        (
+            "iterations = 100",
+            'targets = { gama = "gamma" }',
+            ["fit.one.targets.gama", "Did you mean 'gamma'"],
+        ),
         ("iterations = 100", 'model = "wiener"', ["fit.one.model", "rt, response"]),
         ("iterations = 100", "[figures.a]\nkindd = 'violins'", ["figures.a.kindd", "Did you mean 'kind'"]),
     ],
@@ -103,25 +125,40 @@ def test_a_mistake_names_the_file_the_key_and_the_fix(old, new, expected, tmp_pa
 def test_a_file_from_windows_is_the_same_study(tmp_path):
     (tmp_path / "plain.toml").write_text(TEXT)
     (tmp_path / "windows.toml").write_text(TEXT, encoding="utf-8-sig", newline="\r\n")
-    assert Study.from_file(tmp_path / "plain.toml").document == Study.from_file(tmp_path / "windows.toml").document
+    assert (
+        Study.from_file(tmp_path / "plain.toml").document
+        == Study.from_file(tmp_path / "windows.toml").document
+    )
 
 
 def test_a_huge_grid_is_refused_before_it_is_built():
     with pytest.raises(RecoupError, match="1,000,000 cells"):
-        Study(generate={**BART, "truth": TRUTH}, grid=dict.fromkeys(["gamma", "beta"], np.linspace(1, 2, 1000)))
+        Study(
+            generate={**BART, "truth": TRUTH}, grid=dict.fromkeys(["gamma", "beta"], np.linspace(1, 2, 1000))
+        )
 
 
 def test_grid_names_reach_truths_priors_starts_and_fixed_values():
     study = Study(
         generate={**BART, "truth": {**TRUTH, "alpha": "share * mu"}},
         grid={"share, top": [[0.5, 5], [0.8, 8]], "mu": [10, 20, 30]},
-        fit={"one": {"priors": {"gamma": "uniform(0, top)"}, "start": {"gamma": "top / 2"}, "fixed": {"beta": "share"}}},
+        fit={
+            "one": {
+                "priors": {"gamma": "uniform(0, top)"},
+                "start": {"gamma": "top / 2"},
+                "fixed": {"beta": "share"},
+            }
+        },
     )
     cell = study.cells[-1]
     fit = cell.describe("one")["fit"]
     assert (len(study.cells), cell.index, study.axes[0].dimension) == (6, (1, 2), "share_top")
     assert truths(cell, 1)[0]["alpha"] == 24
-    assert (fit["priors"]["gamma"], fit["start"], fit["fixed"]) == ("uniform(0, 8)", {"gamma": 4}, {"beta": 0.8})
+    assert (fit["priors"]["gamma"], fit["start"], fit["fixed"]) == (
+        "uniform(0, 8)",
+        {"gamma": 4},
+        {"beta": 0.8},
+    )
 
 
 def test_sampled_truths_follow_their_distributions():
@@ -132,7 +169,9 @@ def test_sampled_truths_follow_their_distributions():
 
 
 def test_truths_from_the_prior_are_flat_on_the_triangle():
-    drawn = truths(Study(generate={**BART, "truth": "prior"}, fit={"one": {"fixed": {"beta": 2}}}).cells[0], 500)
+    drawn = truths(
+        Study(generate={**BART, "truth": "prior"}, fit={"one": {"fixed": {"beta": 2}}}).cells[0], 500
+    )
     assert stats.kstest([float(terms["mu"]) / 40 for terms in drawn], stats.beta(2, 1).cdf).pvalue > 0.001
     assert stats.kstest([terms["alpha"] / terms["mu"] for terms in drawn], "uniform").pvalue > 0.001
     assert all(terms["beta"] == 2 for terms in drawn)
@@ -149,10 +188,14 @@ def test_generators_inherit_what_applies_to_them():
 
 def test_results_depend_on_a_cell_s_values_and_not_on_the_rest_of_the_study():
     def estimates(cell, seed=1, replicate=3):
-        return fit_replicate(cell, "one", simulate_replicate(cell, seed, replicate)).values["estimate"].tolist()
+        return (
+            fit_replicate(cell, "one", simulate_replicate(cell, seed, replicate)).values["estimate"].tolist()
+        )
 
     alone = Study(generate={**BART, "truth": TRUTH}, fit={"one": {}}).cells[0]
-    grown = Study(generate={**BART, "truth": TRUTH}, grid={"mu": [20, 10.0], "trials": [30]}, fit={"new": {}, "one": {}})
+    grown = Study(
+        generate={**BART, "truth": TRUTH}, grid={"mu": [20, 10.0], "trials": [30]}, fit={"new": {}, "one": {}}
+    )
     assert estimates(alone) == estimates(grown.cells[1])
     assert alone.describe("one") == grown.cells[1].describe("one")
     others = [estimates(grown.cells[0]), estimates(alone, seed=2), estimates(alone, replicate=4)]

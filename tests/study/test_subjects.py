@@ -35,16 +35,27 @@ def test_subjects_follow_their_sds_correlation_groups_and_covariates():
         "within": {"c": ["B", "A"]},
         "covariates": {"age": "normal(40, 10)"},
     }
-    truth = {"m_Intercept": 1, "m_cA": 2, "m_groupyoung": 3, "m_age": 0.1, "sd(m_Intercept)": 1, "sd(m_cA)": 0.5}
+    truth = {
+        "m_Intercept": 1,
+        "m_cA": 2,
+        "m_groupyoung": 3,
+        "m_age": 0.1,
+        "sd(m_Intercept)": 1,
+        "sd(m_cA)": 0.5,
+    }
     generate = {"design": design, "formula": "m ~ c + group + age + (c | id)"}
-    study = Study(generate={"model": normal_mean, **generate, "truth": {**truth, "cor(m_Intercept, m_cA)": -0.6}})
+    study = Study(
+        generate={"model": normal_mean, **generate, "truth": {**truth, "cor(m_Intercept, m_cA)": -0.6}}
+    )
     drawn = simulate_replicate(study.cells[0], 1, 1).truth
     table = drawn.structure.table
     own = drawn.own["m"][drawn.structure.block_of_row] - 0.1 * table["age"] - 3 * table["group"].codes
     first, change = own[::2], own[1::2] - own[::2]
     error = 4 / 4000**0.5
     assert np.bincount(table["group"].codes).tolist() == [6000, 2000]
-    assert [first.mean(), change.mean(), first.std(), change.std()] == pytest.approx([1, 2, 1, 0.5], abs=error)
+    assert [first.mean(), change.mean(), first.std(), change.std()] == pytest.approx(
+        [1, 2, 1, 0.5], abs=error
+    )
     assert np.corrcoef(first, change)[0, 1] == pytest.approx(-0.6, abs=error * 0.64)
     assert table["age"].std() == pytest.approx(10, rel=error)
 
@@ -55,7 +66,9 @@ def test_trial_counts_may_differ_between_subjects(trials):
     simulated = simulate_replicate(cell, 1, 1)
     counts = simulated.truth.structure.table.weights
     assert len(set(counts)) > 1
-    assert fit_replicate(cell, "default", simulated).values["rows"] == counts.sum() == len(simulated.data["rt"])
+    assert (
+        fit_replicate(cell, "default", simulated).values["rows"] == counts.sum() == len(simulated.data["rt"])
+    )
 
 
 def test_the_same_link_shares_every_truth():
@@ -95,7 +108,9 @@ def test_a_pooled_fit_has_no_truth_for_what_varies():
 
 
 def test_identical_subjects_have_a_true_sd_of_zero():
-    truths, _, _, notes = matched({**PLAIN, "design": {"trials": 5, "subjects": 3}}, formula="bound ~ (1 | id)")
+    truths, _, _, notes = matched(
+        {**PLAIN, "design": {"trials": 5, "subjects": 3}}, formula="bound ~ (1 | id)"
+    )
     assert [truths["bound_Intercept"], truths["sd(bound_Intercept)"]] == pytest.approx([np.log(1.5), 0])
     assert "subjects are identical" in notes
 
@@ -106,7 +121,11 @@ def test_another_noise_scale_rescales_the_truth():
 
 
 def test_without_a_conversion_the_truth_is_blank_until_a_target_states_one():
-    generate = {"model": "bart_2par", "design": {"trials": 9, "p_burst": 0.2}, "truth": {"gamma": 1, "beta": 2}}
+    generate = {
+        "model": "bart_2par",
+        "design": {"trials": 9, "p_burst": 0.2},
+        "truth": {"gamma": 1, "beta": 2},
+    }
     truths, _, _, notes = matched(generate, model="bart_3update")
     assert np.isnan(truths["mu"])
     assert "nothing in bart_2par means the same as mu" in notes
@@ -116,4 +135,11 @@ def test_without_a_conversion_the_truth_is_blank_until_a_target_states_one():
 def test_subjects_that_could_leave_the_model_are_refused():
     truth = {"drift": 2, "ndt": 0.3, "bound_Intercept": 1, "sd(bound_Intercept)": 0.5}
     with pytest.raises(RecoupError, match="under the identity link"):
-        Study(generate={**VIGNETTE, "formula": "bound ~ (1 | id)", "links": {"bound": "identity"}, "truth": truth})
+        Study(
+            generate={
+                **VIGNETTE,
+                "formula": "bound ~ (1 | id)",
+                "links": {"bound": "identity"},
+                "truth": truth,
+            }
+        )

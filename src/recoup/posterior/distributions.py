@@ -191,9 +191,11 @@ class Distribution:
         cut = Distribution(
             self.name, self.arguments, np.maximum(self.lower, lower), np.minimum(self.upper, upper)
         )
-        if not np.all(cut.lower < cut.upper) or not np.all(cut._probabilities[0] < cut._probabilities[1]):
+        if not np.all(cut.lower < cut.upper) or not np.all(
+            cut._probabilities[0] < cut._probabilities[1] * (1 - 1e-9)
+        ):
             raise RecoupError(
-                f"{self.name}(...) has no probability between {np.max(lower):g} and {np.min(upper):g}"
+                f"{self.name}(...) has no probability to speak of between {np.max(lower):g} and {np.min(upper):g}"
             )
         return cut
 

@@ -88,6 +88,7 @@ def build_cell(
     built = {}
     for name, (fit_model, fit_table) in fits.items():
         with located(f"fit.{name}"):
+            _require_columns(fit_model or model, model)
             filled = _with_inheritance(fit_model or model, fit_table, source, experiment)
             built[name] = read_fit(
                 fit_model or model, filled, constants, [*structure.names, *model.parameter_names]
@@ -116,6 +117,14 @@ def build_cell(
             if truth is None and prior and name in prior.fixed
         }
     return Cell(index, values, Generator(model, experiment, formulas, links, truths, constants, prior), built)
+
+
+def _require_columns(fitted: Model, generating: Model) -> None:
+    made = [column.name for column in generating.columns]
+    if missing := [column.name for column in fitted.columns if column.name not in made]:
+        raise RecoupError(
+            f"model: {fitted.name} needs {', '.join(missing)}, but {generating.name} makes {', '.join(made)}"
+        )
 
 
 def _with_inheritance(model: Model, table: FitTable, source: Source, experiment: Experiment) -> FitTable:

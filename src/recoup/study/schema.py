@@ -85,22 +85,19 @@ def validate(schema: type[Checked], document: Any, also_valid: Mapping[str, Any]
     try:
         return schema.model_validate(document)
     except ValidationError as failure:
-        # A misspelt key is the likely cause of a missing one.
-        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        # A misspelt key is the likely cause of a missing one. In a union, the deepest complaint says most.
+        error = max(
+            failure.errors(), key=lambda error: (error["type"] == "extra_forbidden", len(error["loc"]))
+        )
     keys, table, value = [], schema, document
     for key in error["loc"]:
-        if not isinstance(value, Mapping | list) or (
-            isinstance(value, Mapping) and key not in value and error["type"] != "missing"
-        ):
-            break  # the rest names a member of a union
+        if isinstance(value, list) and isinstance(key, int):
+            value = value[key]
+        elif isinstance(value, Mapping) and (key in value or error["type"] == "missing"):
+            value = value.get(key)
+        else:
+            continue  # it names a member of a union
         keys.append(str(key))
-        value = (
-            value.get(key)
-            if isinstance(value, Mapping)
-            else value[int(key)]
-            if isinstance(key, int)
-            else value
-        )
         if key in table.model_fields and len(keys) < len(error["loc"]):
             table = _inner_table(table.model_fields[str(key)].annotation) or table
     if error["type"] == "extra_forbidden":

@@ -8,7 +8,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -50,7 +50,7 @@ class Study:
         self.folder = path.absolute().parent if path else Path.cwd()
         """Where "file.py:name" is looked for."""
         self._models: dict[str | Model, Model] = {}
-        with located(path) if path else nullcontext():
+        with located(path) if path else nullcontext(), _joined_keys():
             self.file = validate(StudyFile, self._keys)
             self.title = self.file.title or (path.stem if path else "Recovery study")
             self.seed, self.replicates = self.file.seed, self.file.replicates
@@ -251,9 +251,7 @@ class Study:
                     hypotheses |= dict.fromkeys(applied.hypotheses)
             except RecoupError as error:
                 at = ", ".join(f"{name} = {show(value)}" for name, value in values.items())
-                raise RecoupError(
-                    _joined_keys(str(error)) + (f" (In the cell {at}.)" if any(index) else "")
-                ) from None
+                raise RecoupError(f"{error} (In the cell {at}.)" if any(index) else str(error)) from None
             if cell.generator.experiment.subjects > 1 and not truth.deviations:
                 notes["The generator has no subject terms, so its subjects are identical."] = None
             cells.append(cell)
@@ -290,9 +288,13 @@ def _differences(cell: Cell, name: str, truth: Truth) -> Iterator[str]:
     yield from fit.specification.cautions(truth.structure.table)
 
 
-def _joined_keys(message: str) -> str:
-    """From "fit.a: priors.b: ...", "fit.a.priors.b: ..."."""
-    return re.sub(r"^((?:generate|fit)\S*): (?=[\w.(),]+: )", r"\1.", message)
+@contextmanager
+def _joined_keys() -> Iterator[None]:
+    """Turn the message "fit.a: priors.b: ..." into "fit.a.priors.b: ..."."""
+    try:
+        yield
+    except RecoupError as error:
+        raise RecoupError(re.sub(r"^((?:generate|fit)\S*): (?=[\w.(),]+: )", r"\1.", str(error))) from None
 
 
 def _is_generator(value: Any) -> bool:

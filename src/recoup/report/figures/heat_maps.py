@@ -43,7 +43,13 @@ def _heat_map(
 ) -> None:
     """Values are written out where they fit, and otherwise get a colour bar."""
     mesh = axes.pcolormesh(
-        np.arange(len(columns)), np.arange(len(rows)), values, shading="nearest", cmap="RdBu_r" if signed else "Blues", vmin=-1 if signed else 0, vmax=1
+        np.arange(len(columns)),
+        np.arange(len(rows)),
+        values,
+        shading="nearest",
+        cmap="RdBu_r" if signed else "Blues",
+        vmin=-1 if signed else 0,
+        vmax=1,
     )
     marked = np.zeros(values.shape, bool) if marked is None else marked
     down = range(0, len(rows), math.ceil(len(rows) / MOST_ROWS))
@@ -114,7 +120,9 @@ def power_map(
         f"{sample.name}, {sample.fit}": (measures.power(sample).value, never_holds(sample))
         for sample in samples(cube, hypotheses, ("hypothesis",))
     }
-    caption = "How often the hypothesis is accepted. Brackets or crosses mark false positives: it is false there."
+    caption = (
+        "How often the hypothesis is accepted. Brackets or crosses mark false positives: it is false there."
+    )
     left = _room_for(tick_labels(down))
     sheet = Sheet(
         cube, items, [down, along], title=title or "Power", caption=caption, legend=False, left=left
