@@ -79,9 +79,11 @@ def load(
             columns[setting.name] = checks.setting_column(sheet, setting)
             instead = ", in place of the single value" if setting.name in settings else ""
             sheet.notes.append(f"{setting.name} comes from the data, row by row{instead}")
-    if model.rules:
+    try:
         design = model.complete_settings({**settings, **columns}, for_fit=True)
-        checks.check_rules(sheet, model, {**settings, **design, **columns})
+    except RecoupError as error:
+        raise RecoupError(f"{error}. Give it with --design NAME=VALUE") from None
+    checks.check_rules(sheet, model, {**settings, **design, **columns})
     columns |= {name: checks.label_column(sheet, name) for name in labels if name not in columns}
     columns |= {name: checks.predictor_column(sheet, name) for name in predictors if name not in columns}
     found = {name: sheet[name].texts(sheet.kept) for name in identifiers}
@@ -99,7 +101,7 @@ def _tables(source: Any, reading: Reading, required: Collection[str]) -> tuple[l
     """The tables, and for files what the column `file` calls them."""
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         return [FrameTable(source)], []
-    given = [source] if isinstance(source, str | os.PathLike) else list(source)
+    given = [source] if isinstance(source, str | os.PathLike) else list(source or ())
     if (
         isinstance(source, Mapping)
         or not given
