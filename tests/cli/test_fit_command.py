@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import recoup
 from recoup.estimators.catalogue import methods
 from recoup.models.catalogue import MODELS
+from recoup.study.schema import FitTable
 
 
 @pytest.fixture
@@ -76,6 +77,13 @@ def test_flags_mean_what_the_keys_mean(run):
 def test_mistakes_get_one_line(run, flags, message):
     code, text = run(f"fit wiener data.csv {flags}")
     assert code == 1 and message in text and text.count("\n") == 1
+
+
+def test_every_key_of_a_fit_table_has_a_flag(run):
+    text = run("fit --help")[1]
+    assert all(
+        f"--{key.replace('_', '-')}" in text for key in FitTable.model_fields.keys() - {"model", "targets"}
+    )
 
 
 def test_a_plain_fit_loads_no_heavy_library(run):

@@ -60,6 +60,43 @@ def test_a_flagged_fit_gives_its_reason():
     assert re.search(rf"{result.status}: (ESS|R-hat) of w is", str(result))
 
 
+def test_exclusions_are_judged_within_each_subject():
+    result = recoup.fit("exponential", PAUSES, by="rat", exclude="irt > median(irt)", method="mle")
+    shorter = PAUSES.sort_values("irt").groupby("rat").head(15)
+    assert_allclose(result.table()["estimate"], 1 / shorter.groupby("rat")["irt"].mean(), rtol=1e-6)
+    pooled = recoup.fit("exponential", PAUSES, exclude=["irt > median(irt)", "rat == 'b'"], method="mle")
+    assert_allclose(estimates(pooled), 1 / shorter.query("rat != 'b'")["irt"].mean(), rtol=1e-6)
+    assert "excluded 60 rows" in str(pooled) and "no row is left of 'rat b'" in str(pooled)
+    assert "learns from every trial" in refusal("bart_4par", balloons(), exclude="burst == 1")
+
+
+@pytest.mark.parametrize("formula", ["w ~ 1", "w ~ 1 + (1 | id)"])
+def test_two_stages_are_a_t_test(formula, tmp_path):
+    data = PAUSES.rename(columns={"rat": "id"})
+    result = recoup.fit("exponential", data, formula=formula, method="mle", two_stage=True, report=tmp_path)
+    interval = stats.ttest_1samp(-np.log(data.groupby("id")["irt"].mean()), 0).confidence_interval()
+    assert_allclose(result.table().loc[0, ["lower", "upper"]].astype(float), interval, rtol=1e-5)
+
+
+def test_loo_is_near_the_exact_value():
+    irt = PAUSES["irt"]
+    text = str(recoup.fit("exponential", PAUSES, priors={"w": "gamma(2, rate = 1)"}, loo=True, seed=1))
+    exact = stats.lomax.logpdf(irt, 2 + len(irt) - 1, scale=1 + irt.sum() - irt).sum()
+    assert abs(float(re.search(r"largest k\s+(\S+)", text)[1]) - exact) < 0.2
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"column": {"a": "b"}}, "Did you mean 'columns'?"),
+        ({"by": "rat", "formula": "w ~ (1 | rat)"}, "two or more values of rat"),
+        ({"by": "rat", "hypotheses": "ww > 1"}, "Did you mean 'w'?"),
+    ],
+)
+def test_mistakes_are_named(keys, message):
+    assert message in refusal("exponential", PAUSES, **keys)
+
+
 class TestSequences:
     def test_subjects_are_not_joined_by_accident(self):
         data = balloons(subjects=2).rename(columns={"id": "Subject ID"})

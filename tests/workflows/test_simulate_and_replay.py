@@ -13,7 +13,12 @@ STUDY = {
     "replicates": 3,
     "generate": {"model": "exponential", "design": {"trials": 30}},
     "grid": {"w": [0.5, 2]},
-    "fit": {"bayes": {}, "chains": {"method": "nuts"}, "best": {"method": "mle"}},
+    "fit": {
+        "bayes": {},
+        "chains": {"method": "nuts"},
+        "best": {"method": "mle"},
+        "trimmed": {"exclude": "irt < 0.1"},
+    },
 }
 
 OWN_MODEL = """
@@ -115,6 +120,13 @@ def test_the_replay_command_saves_all_draws(capsys, folder, fit, group):
 def test_an_unclear_choice_is_refused(folder, keys, message):
     with pytest.raises(recoup.RecoupError, match=message):
         recoup.replay(folder, **keys)
+
+
+def test_a_fit_in_two_stages_is_replayed(tmp_path):
+    generate = {"model": "exponential", "design": {"trials": 30, "subjects": 4}, "truth": {"w": 1}}
+    study = {"generate": generate, "fit": {"tests": {"method": "mle", "two_stage": True}}}
+    recoup.run(study, tmp_path, replicates=1, workers=1)
+    assert "equal the stored" in str(recoup.replay(tmp_path, out=tmp_path / "again"))
 
 
 def test_a_changed_model_is_reported(tmp_path):

@@ -45,6 +45,9 @@ def fit(
     resets: Annotated[
         Many, _option("--resets --reset", "COLUMN", "Learning restarts with each level.")
     ] = None,
+    exclude: Annotated[Many, _option("--exclude", "RULE", "Such as 'rt > mean(rt) + 3 * sd(rt)'.")] = None,
+    two_stage: Annotated[bool, typer.Option("--two-stage", help="Each subject alone, then t-tests.")] = False,
+    loo: Annotated[bool, typer.Option("--loo", help="Add leave-one-out cross-validation.")] = False,
     columns: Annotated[Many, _option("--column --columns", "NAME=HEADER", "Map a data column.")] = None,
     derive: Annotated[Many, _option("--derive", "NAME=EXPR", "Work out a data column.")] = None,
     where: Annotated[Many, _option("--where", "EXPR", "Keep the rows where it is true.")] = None,
@@ -82,6 +85,9 @@ def fit(
         derived=pairs("--derived", derived),
         design=values("--design", design),
         resets=resets or [],
+        exclude=exclude or [],
+        two_stage=two_stage,
+        loo=loo,
         columns=pairs("--column", columns),
         derive=pairs("--derive", derive),
         where=where or (),

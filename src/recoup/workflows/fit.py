@@ -63,7 +63,8 @@ def fit_observed(observed: Observed, seed: int | None) -> FitResult:
         raise RecoupError(f"seed: must be a whole number from 0, not {seed!r}")
     seed = fresh_seed() if seed is None else operator.index(seed)
     fits = [fit_group(group, seed) for group in observed.groups]
-    if not any(fitted.result for fitted in fits):
+    if not any(fitted.finished for fitted in fits):
         first = fits[0]
-        raise RecoupError(f"no group could be fitted. {named(first.group.label)}: {first.record.message}")
+        where = f"no group could be fitted. {named(first.group.label)}: " if first.group.label else ""
+        raise RecoupError(where + first.record.message)
     return FitResult(observed, fits)

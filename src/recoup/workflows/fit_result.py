@@ -116,7 +116,7 @@ class FitResult:
         for name in (*TABLES, PREDICTIVE):
             if len(self._lines(name)) > 1:
                 self.to_csv(folder / f"{name}.csv", name)
-        finished = [part for part in self if part.fits[0].result] if len(self.fits) > 1 else [self]
+        finished = [part for part in self if part.fits[0].finished] if len(self.fits) > 1 else [self]
         for number, part in enumerate(finished[:MOST_GROUPS_DRAWN], 1):
             label = part.fits[0].group.label
             stem = "".join(c if c.isalnum() else "_" for c in "_".join(label.values()))[:40]
@@ -133,7 +133,7 @@ class FitResult:
         if len(self.fits) > 1:
             example = ", ".join(first.group.label.values())
             raise RecoupError(f"there are {len(self.fits)} groups; choose one, as in result[{example!r}]")
-        if first.result is None:
+        if not first.finished:
             raise RecoupError(f"this fit failed: {first.record.message}")
         return first
 
@@ -172,7 +172,7 @@ class FitResult:
         )
         for fitted in self.fits:
             rows = self._check(fitted) if table == PREDICTIVE else list(fitted.rows(table))
-            if fitted.result is None and table == "parameters":
+            if not fitted.finished and not rows and table == "parameters":
                 rows = [{"parameter": name} for name in names or [""]]
             for row in rows:
                 cells = (row.get(name, math.nan) for name in own[:-1])

@@ -31,6 +31,13 @@ _TESTS = {
     "probability": "Post.Prob",
 }
 _CHECK = {"observed": "Observed", "predicted": "Predicted", "lower": "2.5%", "upper": "97.5%"}
+_CRITERIA = {
+    "At the highest likelihood": {"loglik": "loglik", "aic": "AIC", "bic": "BIC"},
+    "Leaving one trial out (unreliable if k is above 0.7)": {
+        "elpd_loo": "elpd_loo",
+        "pareto_k_max": "largest k",
+    },
+}
 _MOST_CAUTIONS = 20
 
 Check = Callable[[GroupFit], list[Row]]
@@ -38,7 +45,8 @@ Check = Callable[[GroupFit], list[Row]]
 
 def summary(observed: Observed, fits: Sequence[GroupFit], check: Check) -> str:
     lines = [*_heading(observed, fits), *_assumptions(fits), *_rows_used(fits), *_estimates(fits)]
-    if observed.fit.specification.formulas:
+    lines += _criteria(fits)
+    if observed.fit.specification.formulas and not observed.fit.table.two_stage:
         lines += _predictive_check(fits, check)
     lines += _hypotheses(fits)
     lines += section("Warnings", [f"  {caution}" for caution in cautions(fits)])
@@ -86,6 +94,7 @@ def _heading(observed: Observed, fits: Sequence[GroupFit]) -> Iterator[str]:
     results = [fitted.result for fitted in fits if fitted.result]
     routes = [route for route in dict.fromkeys(result.method for result in results) if route != fit.method]
     details = [f"{name} = {value}" for name, value in fit.settings.model_dump(exclude_unset=True).items()]
+    details += ["each subject alone, then t-tests"] * fit.table.two_stage
     details += [f"start {name} = {value:g}" for name, value in fit.start.items()]
     if len(results) == 1 and isinstance(draws := results[0], Draws):
         chains = f" in {counted(draws.chains, 'chain')}" if draws.weights is None else ", weighted"
@@ -115,7 +124,7 @@ def _assumptions(fits: Sequence[GroupFit]) -> list[str]:
         for p in fit.model.parameters
     ]  # fmt: skip
     priors = {
-        n: p for fitted in fits if fitted.result for n, p in fitted.group.applied.prior.describe().items()
+        n: p for fitted in fits if fitted.finished for n, p in fitted.group.applied.prior.describe().items()
     }
     title = "Priors (mle uses only their ranges)" if fit.method == "mle" else "Priors"
     return [*section("Parameters", aligned(meanings)), *section(title, aligned(priors.items()))]
@@ -131,7 +140,7 @@ def _rows_used(fits: Sequence[GroupFit]) -> list[str]:
     lines, pooled = [], {}
     for fitted in fits:
         group = fitted.group
-        if group.subject and not group.fit.specification.subject_column:
+        if group.subject and not (group.fit.specification.subject_column or group.fit.table.two_stage):
             pooled[group.subject] = f"  Rows of every {group.subject} share one set of parameter values."
         subjects = group.split([group.subject]) if group.subject else []
         for label, rows in [(dict[str, str](), np.arange(len(group))), *subjects]:
@@ -167,17 +176,14 @@ def _estimates(fits: Sequence[GroupFit]) -> list[str]:
     terms = [row for row in rows if not row["parameter"].startswith(("sd(", "cor("))]
     is_point = any(isinstance(fitted.result, Point) for fitted in fits)
     kind = "maxima and standard errors" if is_point else "posterior means and SDs"
+    if fits[0].group.fit.table.two_stage:
+        kind = "means over subjects and their standard errors"
     scale = "; a formula's terms are on its link scale" if specification.formulas else ""
     natural = "Derived quantities"
     if specification.formulas:
         natural = "On the natural scale" + (
             ", for the median subject" if specification.subject_column else ""
         )
-    criteria = [
-        {"group": named(fitted.group.label), **{n: fitted.record.values[n] for n in ("loglik", "aic", "bic")}}
-        for fitted in fits
-        if "bic" in fitted.record.values
-    ]
     return [
         *section(
             f"Variation by {specification.subject_column}, on the link scale", tabulated(spreads, titles)
@@ -193,18 +199,26 @@ def _estimates(fits: Sequence[GroupFit]) -> list[str]:
         *section(
             "Subjects, on the natural scale", tabulated(_gathered(fits, "subjects", list(_ESTIMATES)), titles)
         ),
-        *section(
-            "At the highest likelihood",
-            tabulated(criteria, {"group": "", "loglik": "loglik", "aic": "AIC", "bic": "BIC"}),
-        ),
     ]
+
+
+def _criteria(fits: Sequence[GroupFit]) -> list[str]:
+    lines = []
+    for title, titles in _CRITERIA.items():
+        rows = [
+            {"group": named(fitted.group.label), **{name: fitted.record.values[name] for name in titles}}
+            for fitted in fits
+            if titles.keys() <= fitted.record.values.keys()
+        ]
+        lines += section(title, tabulated(rows, {"group": "", **titles}))
+    return lines
 
 
 def _hypotheses(fits: Sequence[GroupFit]) -> list[str]:
     rows = _gathered(fits, "hypotheses")
     if not rows:
         return []
-    asked = next(fitted for fitted in fits if fitted.result).group.applied.hypotheses
+    asked = next(fitted for fitted in fits if fitted.finished).group.applied.hypotheses
     keys = []
     for name, hypothesis in asked.items():
         one_sided = hypothesis.relation in "<>" and hypothesis.rule != "interval"

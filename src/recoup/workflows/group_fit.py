@@ -11,6 +11,7 @@ import numpy as np
 from recoup.errors import RecoupError
 from recoup.estimators.method import Result
 from recoup.execution.summary import summarise
+from recoup.execution.two_stage import fit_in_two_stages
 from recoup.models.model import Parameter
 from recoup.posterior.table import Integers
 from recoup.store.columns import TABLES
@@ -28,8 +29,12 @@ class GroupFit:
     group: Group
     seed: int
     result: Result | None
-    """None if the fit failed."""
+    """None if the fit failed, or if it had two stages and so no one posterior."""
     record: Record
+
+    @property
+    def finished(self) -> bool:
+        return self.record.status != FAILED
 
     def rows(self, table: str, statistics: Sequence[str] = ()) -> Iterator[Row]:
         """One of the tables that `recoup export` writes, with its own statistics unless others are named."""
@@ -47,7 +52,7 @@ class GroupFit:
 
     def cautions(self) -> list[str]:
         group, model = self.group, self.group.fit.model
-        if self.result is None:
+        if not self.finished:
             return []
         found = group.fit.specification.cautions(group.table)
         for label, rows in group.split([group.subject, *group.conditions]) if model.caution else ():
@@ -57,9 +62,10 @@ class GroupFit:
 
     def caps(self, rows: Integers, *, of_subject: bool) -> Iterator[str]:
         """The trial among these that caps each parameter: a subject's own, or those that all share."""
-        for effects in self.group.applied.structure.effects.values() if self.result else ():
+        for effects in self.group.applied.structure.effects.values() if self.finished else ():
             parameter = effects.parameter
-            if bool(effects.varying.names) != of_subject or math.isinf(cap := self._cap(parameter, rows)):
+            is_own = bool(effects.varying.names) or self.group.fit.table.two_stage
+            if is_own != of_subject or math.isinf(cap := self._cap(parameter, rows)):
                 continue
             suspects = rows
             while len(suspects) > 1:
@@ -85,8 +91,11 @@ def statistics_of(table: str) -> list[str]:
 
 def fit_group(group: Group, seed: int) -> GroupFit:
     """Its stream depends on the seed and its label, and not on the other groups."""
+    rng = stream(seed, *group.label.values(), "fit")
     try:
-        result = group.fit.estimate(group.posterior, stream(seed, *group.label.values(), "fit"))
+        if group.applied.two_stage:
+            return GroupFit(group, seed, None, fit_in_two_stages(group.applied, group.columns, rng))
+        result = group.fit.estimate(group.posterior, rng)
         return GroupFit(group, seed, result, summarise(group.applied, group.posterior, result))
     except Exception as error:
         if not group.label:

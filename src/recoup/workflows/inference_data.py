@@ -83,7 +83,8 @@ def chosen_draws(fitted: GroupFit, count: int | None = None, *, exactly: bool = 
     """Equally weighted values by (name, chain, draw): thinned chains, or a resample of weighted draws."""
     draws = fitted.result
     if not isinstance(draws, Draws):
-        raise RecoupError(f"{fitted.group.fit.method} gives a maximum and no draws; fit with the method auto")
+        route = "two_stage" if fitted.group.fit.table.two_stage else fitted.group.fit.method
+        raise RecoupError(f"{route} gives no draws from one posterior, as the default fit does")
     if count is not None and count < draws.chains:
         raise RecoupError(f"draws: must be at least {draws.chains}, not {count}")
     if draws.weights is None:

@@ -12,7 +12,7 @@ import xarray as xr
 from recoup.data.wording import listed
 from recoup.errors import RecoupError, RecoupWarning, require_known
 from recoup.estimators.method import Draws
-from recoup.execution.replicate import estimate_replicate, simulate_replicate
+from recoup.execution.replicate import as_fitted, estimate_replicate, fit_replicate, simulate_replicate
 from recoup.execution.summary import summarise
 from recoup.store.cube import PENDING_STATUS, load_cube
 from recoup.store.folder import Folder, replacing
@@ -114,6 +114,8 @@ def replay(
 
     where = ", ".join(filter(None, [cell_name, f"replicate {replicate}", f"fit {fit}"]))
     notes = [f"simulated as in {folder}: {where}", *verdict, *differences]
+    if rules := fitted.group.fit.table.exclude:
+        notes.append(f"trials are excluded where {' or '.join(rules)}")
     name = f"cell{number + 1}-fit{list(plan.fits).index(fit) + 1}-replicate{replicate}"
     result = Replay(Observed(fitted.group.fit, (), [fitted.group], notes, []), fitted, name, differences)
     if out is not None:
@@ -156,11 +158,22 @@ def _choose_fit(study: Study, name: str | None) -> str:
 
 def _fit_again(cell: Cell, fit: str, seed: int, replicate: int) -> GroupFit:
     simulated = simulate_replicate(cell, seed, replicate)
-    applied, posterior, result = estimate_replicate(cell, fit, simulated)
-    record = summarise(applied, posterior, result, match_truth(cell.generator, simulated.truth, applied))
+    seen, result = as_fitted(cell.fits[fit], simulated), None
+    if cell.fits[fit].table.two_stage:
+        record = fit_replicate(cell, fit, simulated)
+    else:
+        applied, posterior, result = estimate_replicate(cell, fit, simulated)
+        record = summarise(applied, posterior, result, match_truth(cell.generator, seen.truth, applied))
     subject = SUBJECT if cell.generator.experiment.subjects > 1 else None
-    table, columns = simulated.truth.structure.table, trial_columns(simulated)
-    group = Group({}, applied.fit, table, columns, lambda row: f"trial {row + 1}", subject)
+    table, columns = seen.truth.structure.table, trial_columns(seen)
+    group = Group(
+        {},
+        dataclasses.replace(cell.fits[fit], exclusions=None),
+        table,
+        columns,
+        lambda row: f"trial {row + 1}",
+        subject,
+    )
     return GroupFit(group, seed, result, record)
 
 
