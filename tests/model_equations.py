@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.integrate import quad
-from scipy.special import log_expit
+from scipy.special import log_expit, log_softmax
 from scipy.stats import norm
 
 
@@ -30,6 +30,44 @@ def bart_3update(data, gamma, beta, mu):
 
 def bart_4par(data, gamma, beta, alpha, mu):
     return bart(data, gamma, beta, lambda _, pumped, survived: 1 - (alpha + survived) / (mu + pumped))
+
+
+def bart_ewmv(data, phi, eta, rho, tau, lam):
+    total = pumped = survived = 0
+    for pumps, burst in zip(data.pumps, data.burst):
+        w = np.exp(-eta * pumped)
+        p = w * phi + (1 - w) * (pumped - survived) / pumped if pumped else phi
+        earlier = np.arange(pumps + 1)
+        utility = (1 - p) - lam * p * earlier + rho * p * (1 - p) * (1 + lam * earlier) ** 2
+        total += log_expit(tau * utility[:-1]).sum() + (0 if burst else log_expit(-tau * utility[-1]))
+        pumped, survived = pumped + pumps, survived + pumps - burst
+    return total
+
+
+def bandit_random(data, b):
+    return np.log(np.where(data.choice == 0, b, 1 - b)).sum()
+
+
+def bandit_wsls(data, eps):
+    follows = (data.choice[1:] == data.choice[:-1]) == (data.reward[:-1] == 1)
+    return np.log(0.5) + np.log(np.where(follows, 1 - eps / 2, eps / 2)).sum()
+
+
+def bandit_rw_kernel(data, rate, beta, rate_c, beta_c):
+    value, kernel, total = np.full(2, 0.5), np.zeros(2), 0
+    for choice, reward in zip(data.choice, data.reward):
+        total += log_softmax(beta * value + beta_c * kernel)[choice]
+        value[choice] += rate * (reward - value[choice])
+        kernel += rate_c * (np.eye(2)[choice] - kernel)
+    return total
+
+
+def bandit_rw(data, rate, beta):
+    return bandit_rw_kernel(data, rate, beta, 0, 0)
+
+
+def bandit_kernel(data, rate_c, beta_c):
+    return bandit_rw_kernel(data, 0, 0, rate_c, beta_c)
 
 
 def wald_density(t, v, b):

@@ -12,9 +12,12 @@ from recoup.models.catalogue import MODELS
 BALLOONS = {"gamma": 1.4, "beta": 0.6, "alpha": 15, "mu": 20, "p_belief": 0.2}
 CHOICES = {"drift": 1.2, "bound": 1.4, "ndt": 0.3, "zr": 0.4, "s": 1.1}
 BOUTS = {"p": 0.7, "w": 3, "b": 0.3, "delta": 0.17}
+RISKS = {"phi": 0.1, "eta": 0.01, "rho": 0.01, "tau": 4, "lam": 1.5}
+ARMS = {"b": 0.3, "eps": 0.4, "rate": 0.3, "beta": 3, "rate_c": 0.2, "beta_c": 0.8}
 
 CASES = [
-    *((name, BALLOONS, {"p_burst": 0.15}) for name in MODELS if name.startswith("bart")),
+    *((name, ARMS, {}) for name in MODELS if name.startswith("bandit")),
+    *((name, BALLOONS | RISKS, {"p_burst": 0.15}) for name in MODELS if name.startswith("bart")),
     ("cswald_simple", CHOICES, {"censoring_mean": 3.0}),
     ("cswald_simple", CHOICES, {"censoring_mean": 3.0, "deadline": 1.5}),
     *(

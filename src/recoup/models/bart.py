@@ -200,7 +200,7 @@ def p_burst(*, fitted: bool) -> Setting:
 
 _SHARED = {"gamma": "gamma", "beta": "beta"}
 _SAME_TASK = dict.fromkeys(("bart_2par", "bart_3update", "bart_3stationary", "bart_4par"), _SHARED)
-_TASK: dict[str, Any] = {
+BALLOONS: dict[str, Any] = {
     "columns": (
         Column(
             "pumps", "count", upper=MAX_PUMPS, description="pumps of this balloon, a bursting one included"
@@ -210,8 +210,8 @@ _TASK: dict[str, Any] = {
     "rules": (
         Rule("burst", "a balloon cannot burst without a pump", lambda d: (d.burst == 1) & (d.pumps == 0)),
     ),
-    "check_bounds": False,
 }
+_TASK = {**BALLOONS, "check_bounds": False}
 
 bart_2par = Model(
     "bart_2par",
