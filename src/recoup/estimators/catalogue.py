@@ -3,10 +3,16 @@
 import functools
 import importlib
 import pkgutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 from recoup import estimators
-from recoup.errors import require_known
+from recoup.errors import RecoupError, unknown
 from recoup.estimators.method import Method
+from recoup.estimators.own import own_method
+from recoup.models import user_code
+from recoup.numerics.reachable import code_digest, source_digest
 
 
 @functools.cache
@@ -18,6 +24,19 @@ def methods() -> dict[str, Method]:
     }
 
 
-def find_method(name: str) -> Method:
-    require_known("method", name, methods())
-    return methods()[name]
+def find_method(method: str | Method | Callable[..., Any], folder: Path | None = None) -> Method:
+    """A built-in method, or a user's function as it is now. "file.py:name" is relative to the folder."""
+    if isinstance(method, Method):
+        return method
+    if not isinstance(method, str):
+        return _own(getattr(method, "__name__", type(method).__name__), method, code_digest(method))
+    if user_code.names_a_file(method):
+        name, function = user_code.load(method, folder, "function", user_code.is_users_callable)
+        return _own(name, function, source_digest(function))
+    if method not in methods():
+        raise RecoupError(f"{unknown('method', method, methods())} For your own, write my_method.py:name.")
+    return methods()[method]
+
+
+def _own(name: str, function: Callable[..., Any], fingerprint: str) -> Method:
+    return own_method(f"{name} (own)" if name in methods() else name, function, fingerprint)

@@ -36,6 +36,8 @@ class Draws:
     chains: int = 1
     divergences: int | None = None
     problem: Problem | None = None
+    is_own: bool = False
+    """Whether a user's function made them, so that recoup's priors and likelihood played no part."""
 
     def resampled(self, rng: np.random.Generator, count: int) -> Floats:
         """Equally weighted values, by (name, draw)."""
@@ -81,3 +83,5 @@ class Method:
     hierarchical: bool = True
     """Whether it can fit subject terms."""
     gives_draws: bool = True
+    fingerprint: str = ""
+    """Of the code, if it is a user's."""

@@ -41,27 +41,20 @@ def as_pymc_model(posterior: Posterior, start: Start, rng: np.random.Generator) 
     return _translator().named_model(posterior, *_space_and_origin(posterior, start, rng))
 
 
-def _compiled(kernel: Kernel, dimension: int, arrays: Mapping[str, Any]) -> Any:
+def compile_model(model: Any) -> Any:
     import nutpie
     import pytensor
 
-    if (kernel, dimension) not in _COMPILED:
-        # PyTensor's disk caches make workers that start together wait for a lock, or race.
-        with pytensor.config.change_flags(cxx="", numba__cache=False):
-            model = _translator().reusable_model(kernel, dimension, arrays)
-            _COMPILED[kernel, dimension] = nutpie.compile_pymc_model(model)
-    return _COMPILED[kernel, dimension].with_data(**arrays)
+    # PyTensor's disk caches make workers that start together wait for a lock, or race.
+    with pytensor.config.change_flags(cxx="", numba__cache=False):
+        return nutpie.compile_pymc_model(model)
 
 
-def sample(posterior: Posterior, settings: NutsSettings, start: Start, rng: np.random.Generator) -> Draws:
-    space, origin = _space_and_origin(posterior, start, rng)
-    with global_compiler_lock:  # by which the runner knows that this is compiling, and no fit that hangs
-        translator = _translator()
-        import nutpie
+def run_nutpie(compiled: Any, settings: NutsSettings, rng: np.random.Generator) -> Any:
+    import nutpie
 
-        model = _compiled(posterior.likelihood.kernel, space.dimension, translator.arrays_of(space, origin))
-    trace = nutpie.sample(
-        model,
+    return nutpie.sample(
+        compiled,
         chains=settings.chains,
         tune=settings.warmup,
         draws=settings.draws,
@@ -72,6 +65,20 @@ def sample(posterior: Posterior, settings: NutsSettings, start: Start, rng: np.r
         save_warmup=False,
         progress_bar=False,
     )
+
+
+def _compiled(kernel: Kernel, dimension: int, arrays: Mapping[str, Any]) -> Any:
+    if (kernel, dimension) not in _COMPILED:
+        _COMPILED[kernel, dimension] = compile_model(_translator().reusable_model(kernel, dimension, arrays))
+    return _COMPILED[kernel, dimension].with_data(**arrays)
+
+
+def sample(posterior: Posterior, settings: NutsSettings, start: Start, rng: np.random.Generator) -> Draws:
+    space, origin = _space_and_origin(posterior, start, rng)
+    with global_compiler_lock:  # by which the runner knows that this is compiling, and no fit that hangs
+        translator = _translator()
+        model = _compiled(posterior.likelihood.kernel, space.dimension, translator.arrays_of(space, origin))
+    trace = run_nutpie(model, settings, rng)
     positions = origin + trace.posterior[translator.FREE].to_numpy()
     _, log_likelihood, values = space.evaluate(positions.reshape(-1, space.dimension).T)
     divergences = int(trace.sample_stats["diverging"].sum())

@@ -17,6 +17,7 @@ from recoup.errors import RecoupError
 from recoup.execution.batch import SIMULATION, Batch, Position, Result
 from recoup.execution.replicate import failed_record, fit_replicate, simulate_replicate
 from recoup.execution.shipping import CODE_DIGEST, thaw
+from recoup.models.mistakes import CodeError
 from recoup.store.blocks import pack
 from recoup.store.records import FAILED, Record
 
@@ -94,6 +95,10 @@ def _records(batch: Batch, cell: Any, position: memoryview) -> Iterator[tuple[st
         try:
             return function(cell, *arguments), None
         except (Exception, SystemExit) as error:
+            if (
+                isinstance(error, CodeError) and replicate == 1
+            ):  # which goes out first, so the study stops at once
+                raise
             return None, _explained(error)
 
     for replicate, fits in batch.replicates:

@@ -73,7 +73,8 @@ def summarise(
         _add_diagnostics(record, posterior, result, truth)
         if applied.subjects:
             _add_subjects(record, applied, result)
-    _add_criteria(record, posterior, result)
+    if isinstance(result, Point) or not result.is_own:
+        _add_criteria(record, posterior, result)
 
     if applied.fit.table.loo and isinstance(result, Draws):
         out |= psis_loo(posterior, result)
@@ -111,6 +112,8 @@ def _add_diagnostics(record: Record, posterior: Posterior, draws: Draws, truth: 
         "divergences": draws.divergences,
     }
     record.values |= {name: value for name, value in found.items() if value is not None}
+    if draws.is_own:
+        return
     record.values["prior_sd"] = posterior.prior.sds
     if truth is not None and not np.isnan(truth.theta).any():
         at_truth = posterior.likelihood.values(truth.theta[:, :, None]).sum()

@@ -30,7 +30,7 @@ def find_model(model: str | Model, folder: Path | None = None) -> Model:
         # Its file may have been edited since the import, so only the code in memory can be trusted.
         return _copy(model, model.digest(code_digest))
     if user_code.names_a_file(model):
-        loaded = user_code.load(model, folder, "model", lambda value: isinstance(value, Model))
+        _, loaded = user_code.load(model, folder, "model", lambda value: isinstance(value, Model))
         return loaded if loaded in MODELS.values() else _copy(loaded, loaded.digest(source_digest))
     if model not in MODELS:
         raise RecoupError(f"{unknown('model', model, MODELS)} For your own, write my_model.py:name.")
@@ -49,5 +49,5 @@ def _copy(model: Model, fingerprint: str) -> Model:
 @functools.lru_cache(maxsize=64)
 def unpack(packed: bytes, fingerprint: str) -> Model:
     model = Model(**pickle.loads(packed))
-    vars(model).update(packed=packed, fingerprint=fingerprint)
+    vars(model).update(packed=packed, _fingerprint=fingerprint)
     return model

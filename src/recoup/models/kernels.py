@@ -1,18 +1,21 @@
 """A model's plain functions as compiled code that has the same signature for every model."""
 
 import functools
+import random
 from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import FunctionType
 from typing import Any
 
 import numpy as np
-from numba import types
+from numba import typeof, types
 from numpy.typing import ArrayLike, NDArray
 
-from recoup.errors import RecoupError
+from recoup.models import mistakes
+from recoup.models.mistakes import CodeError
 from recoup.models.model import Model
+from recoup.models.user_code import global_generators_seeded
 from recoup.numerics.compile import compiled, compiles, with_helpers
 from recoup.numerics.dual import make_dual
 from recoup.numerics.lanes import WIDTH, lane_of, make_lanes
@@ -118,6 +121,7 @@ class Kernel:
             zeros=(0.0,) * width,
             width=width,
         )
+        assert model.log_likelihood
         log_likelihood = with_helpers(model.log_likelihood, check_bounds=model.check_bounds)
         scope = _generate(source, [name for name, *_ in layout], log_likelihood=log_likelihood)
         # Without index checks, a likelihood is written to vectorise over its trials.
@@ -168,6 +172,10 @@ class Likelihood:
 
 def bind(model: Model, blocks: Sequence[Data]) -> Likelihood:
     """Prepare each block of data, and pack all of them into one buffer."""
+    if model.log_likelihood is None:
+        raise CodeError(
+            f"{model.name} has no log_likelihood, so it needs a function of your own as the fit's `method`"
+        )
     prepared = [_prepare(model, block) for block in blocks]
     layout = tuple((name, field.ndim == 1, field.dtype.kind in "iub") for name, field in prepared[0].items())
     pieces = [
@@ -177,27 +185,66 @@ def bind(model: Model, blocks: Sequence[Data]) -> Likelihood:
     ]
     ends = np.array([0, *map(len, pieces)]).cumsum()
     spans = ends[np.arange(len(blocks))[:, None] * len(layout) + np.arange(len(layout) + 1)]
-    return Likelihood(_kernel(model, layout), np.concatenate(pieces), spans)
+    try:
+        kernel = _kernel(model, layout)
+    except Exception as error:
+        mistakes.replay_likelihood(model, blocks[:1])
+        raise mistakes.not_compiled(model, error) from None
+    return Likelihood(kernel, np.concatenate(pieces), spans)
 
 
 def _prepare(model: Model, block: Data) -> dict[str, NDArray[Any]]:
-    result = model.prepare(SimpleNamespace(**block)) if model.prepare else block
-    named = result._asdict() if hasattr(result, "_asdict") else result
-    fields = {name: np.asarray(value) for name, value in named.items()}
+    fields = {name: np.asarray(value) for name, value in mistakes.prepared(model, block).items()}
     for name, field in fields.items():
         if field.ndim > 1 or field.dtype.kind not in "fiub":
-            raise RecoupError(f"{model.name}: data.{name} must be a number or a flat array of numbers")
+            raise CodeError(f"{model.name}: data.{name} must be a number or a flat array of numbers")
     return fields
 
 
 @functools.cache
-def _simulator(model: Model) -> Any:
+def compiled_simulator(model: Model) -> Any:
+    """None if it does not compile."""
     source = _SIMULATOR.format(
         settings=", ".join(f"setting_{index}" for index in range(len(model.all_settings))),
         parameters=", ".join(f"parameter_{index}" for index in range(len(model.parameters))),
     )
+    if not isinstance(getattr(model.simulate, "py_func", model.simulate), FunctionType):
+        return None
     simulate = with_helpers(model.simulate, check_bounds=model.check_bounds)
-    return compile_generated(_generate(source, list(model.all_settings), simulate=simulate)["simulator"])
+    simulator = compile_generated(_generate(source, list(model.all_settings), simulate=simulate)["simulator"])
+    settings = spread_settings(model, {name: s.kind(1) for name, s in model.all_settings.items()}, 1)
+    signature = tuple(
+        map(typeof, (np.random.default_rng(0), *settings.values(), *[1.0] * len(model.parameters)))
+    )
+    if not compiles(simulator, signature):
+        return None
+    returned = simulator.overloads[signature].signature.return_type
+    return simulator if isinstance(returned, types.Array | types.List | types.BaseAnonymousTuple) else None
+
+
+@compiled
+def _seed_compiled_code(seed: int) -> None:
+    """Numba has global generators of its own."""
+    np.random.seed(seed)  # noqa: NPY002
+    random.seed(seed + 1)
+
+
+def _run_simulator(model: Model, rng: np.random.Generator, settings: Data, parameters: list[float]) -> Any:
+    def plainly() -> Any:
+        with global_generators_seeded(int(rng.integers(2**31))), mistakes.slips_explained(model.name):
+            return getattr(model.simulate, "py_func", model.simulate)(
+                rng, mistakes.Fields(**settings), *parameters
+            )
+
+    if model.packed:
+        _seed_compiled_code(int(rng.integers(2**31)))
+    if (simulator := compiled_simulator(model)) is None:
+        return plainly()
+    try:
+        return simulator(rng, *settings.values(), *parameters)
+    except IndexError:
+        plainly()  # which finds the line
+        raise
 
 
 def spread_settings(model: Model, settings: Data, rows: int) -> dict[str, Any]:
@@ -215,11 +262,16 @@ def simulate(
     """The columns of one block of trials."""
     settings = spread_settings(model, model.complete_settings(design), design["trials"])
     parameters = [float(values[name]) for name in model.parameter_names]
-    result = _simulator(model)(rng, *settings.values(), *parameters)
-    arrays = result if isinstance(result, tuple) else (result,)
-    if len(arrays) != len(model.columns) or any(np.shape(array) != (design["trials"],) for array in arrays):
-        names = ", ".join(column.name for column in model.columns)
-        raise RecoupError(
-            f"{model.name}: the simulator must return {names}, with one value per trial in each"
+    result, names = _run_simulator(model, rng, settings, parameters), [c.name for c in model.columns]
+    if hasattr(result, "_asdict") or hasattr(result, "keys"):
+        named = result._asdict() if hasattr(result, "_asdict") else result
+        result = tuple(named[name] for name in names if name in named)
+    several = isinstance(result, tuple) or (isinstance(result, list) and len(names) > 1)
+    arrays = [np.asarray(array) for array in (result if several else (result,))]
+    if len(arrays) != len(names) or any(array.shape != (design["trials"],) for array in arrays):
+        raise CodeError(
+            f"{model.name}: the simulator must return {', '.join(names)}, with one value per trial in each"
         )
-    return {column.name: np.asarray(array, column.dtype) for column, array in zip(model.columns, arrays)}
+    for column, array in zip(model.columns, arrays) if model.check_bounds else ():
+        mistakes.check_simulated(model, column, array)
+    return {c.name: array.astype(c.dtype, copy=False) for c, array in zip(model.columns, arrays)}

@@ -153,7 +153,9 @@ class Model:
     parameters: Sequence[Parameter]
     columns: Sequence[Column]
     simulate: Callable[..., Any]
-    log_likelihood: Callable[..., float]
+    """Compiled if it can be, and otherwise run as it is."""
+    log_likelihood: Callable[..., float] | None = None
+    """Without it, the model can be simulated, and fitted by a user's own method."""
     description: str = ""
     settings: Sequence[Setting] = ()
     """Besides `trials`, which every model has."""
@@ -180,7 +182,7 @@ class Model:
     spurious: Callable[[Any, Mapping[str, float]], str | None] | None = None
     """From the data and a local maximum, a reason to reject that maximum."""
     check_bounds: bool = True
-    """Whether compiled code checks array indices. Without the checks, loops over trials can vectorise."""
+    """Whether indices and simulated values are checked. Without that, loops over trials can vectorise."""
     packed: ClassVar[bytes] = b""
     """Set in the copies that `find_model` makes of users' models."""
 
@@ -252,9 +254,15 @@ class Model:
                 values[name] = setting.kind(setting.default)
         return {name: values[name] for name, s in self.all_settings.items() if s.fitted or not for_fit}
 
-    @functools.cached_property
+    @property
     def fingerprint(self) -> str:
         """Changes when the code or the declaration does. Priors count through the study."""
+        from recoup.models.catalogue import find_model
+
+        return find_model(self)._fingerprint
+
+    @functools.cached_property
+    def _fingerprint(self) -> str:
         return self.digest(source_digest)
 
     def digest(self, of_function: Callable[[Any], str]) -> str:

@@ -2,18 +2,21 @@
 
 import contextlib
 import importlib
+import inspect
 import io
 import linecache
 import pickle
 import pkgutil
+import random
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 from numba.extending import is_jitted
 
 from recoup.errors import RecoupError, require_known
@@ -33,7 +36,13 @@ def names_a_file(reference: str) -> bool:
     return reference.endswith(".py") or ".py:" in reference
 
 
-def load(reference: str, folder: Path | None, kind: str, wanted: Any) -> Any:
+def is_users_callable(value: Any) -> bool:
+    """As against a class, or a function that the file has imported from a library."""
+    code = getattr(inspect.unwrap(value), "__code__", None) if callable(value) else None
+    return callable(value) and not isinstance(value, type) and (not code or is_users_file(code.co_filename))
+
+
+def load(reference: str, folder: Path | None, kind: str, wanted: Callable[[Any], bool]) -> tuple[str, Any]:
     """Run the file afresh, and return the named one of its `wanted` objects. A lone one needs no name."""
     file, _, name = (reference, "", "") if reference.endswith(".py") else reference.rpartition(":")
     path = (Path(folder or "") / Path(file).expanduser()).absolute()
@@ -52,7 +61,7 @@ def load(reference: str, folder: Path | None, kind: str, wanted: Any) -> Any:
     if not name and len(found) > 1:
         raise RecoupError(f"say which {kind}: {', '.join(f'{file}:{key}' for key in found)}")
     require_known(f"{kind} in {file}", name := name.strip() or next(iter(found)), found)
-    return found[name]
+    return name, found[name]
 
 
 @contextlib.contextmanager
@@ -94,7 +103,21 @@ def explain(error: BaseException, advice: str = "") -> str:
     problem = str(error) if isinstance(error, RecoupError) else f"{type(error).__name__}: {error}"
     problem = f"{problem.rstrip('.')}. {advice}" if advice else problem
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users_file(frame.filename)]
+    frames = [frame for frame in frames if frame.filename != "<string>"]  # code that a library generated
     return at_line(frames[-1].filename, frames[-1].lineno, problem) if frames else problem
+
+
+@contextlib.contextmanager
+def global_generators_seeded(seed: int) -> Iterator[None]:
+    """For code that draws from `random` or `np.random`, as SciPy's distributions do by default."""
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -10,8 +10,9 @@ import numpy as np
 
 from recoup.errors import RecoupError, located, require_known
 from recoup.estimators.catalogue import find_method
-from recoup.estimators.method import Result, Settings
+from recoup.estimators.method import Point, Result, Settings
 from recoup.expressions import Expression
+from recoup.models.mistakes import CodeError, replay_likelihood
 from recoup.models.model import Model
 from recoup.posterior.hypotheses import Hypothesis
 from recoup.posterior.posterior import Posterior
@@ -39,6 +40,11 @@ class Fit:
     def model(self) -> Model:
         return self.specification.model
 
+    @property
+    def is_own(self) -> bool:
+        """Whether the method is a user's function."""
+        return bool(find_method(self.table.method).fingerprint)
+
     def describe(self) -> dict[str, Any]:
         asked = self.table.model_dump(
             include={"hypotheses", "threshold", "derived", "targets", "loo", "two_stage"},
@@ -51,6 +57,8 @@ class Fit:
             rules = self.exclusions.describe()
             kind = f"{self.specification.likelihood_kind} without trials where {'; '.join(rules)}"
             asked |= {"exclude": rules, "likelihood_kind": kind}
+        if self.is_own:
+            method["method_source"] = find_method(self.table.method).fingerprint
         return {
             **self.specification.describe(),
             **method,
@@ -61,10 +69,17 @@ class Fit:
     def estimate(self, posterior: Posterior, rng: np.random.Generator) -> Result:
         if self.table.two_stage:
             raise RecoupError("two_stage: each subject is fitted alone, so there is no one posterior")
-        return self.estimate_alone(posterior, rng)
+        result = self.estimate_alone(posterior, rng)
+        if self.is_own and isinstance(result, Point) and self.table.hypotheses:
+            raise CodeError(f"hypotheses need draws or two_stage, as {self.method} gives no standard errors")
+        return result
 
     def estimate_alone(self, posterior: Posterior, rng: np.random.Generator) -> Result:
-        return find_method(self.method).run(posterior, self.settings, self.start, rng)
+        try:
+            return find_method(self.table.method).run(posterior, self.settings, self.start, rng)
+        except IndexError:
+            replay_likelihood(self.model, posterior.blocks)
+            raise
 
 
 class AppliedFit:
@@ -109,7 +124,7 @@ class AppliedFit:
 
     def _check_hypothesis(self, hypothesis: Hypothesis, known: list[str]) -> None:
         hypothesis.difference(dict.fromkeys(known, 1.0))
-        if hypothesis.needs_prior and (self.two_stage or not find_method(self.fit.method).gives_draws):
+        if hypothesis.needs_prior and (self.two_stage or not find_method(self.fit.table.method).gives_draws):
             lacking = "two_stage" if self.two_stage else self.fit.method
             raise RecoupError(
                 f"a Bayes factor needs a posterior, which {lacking} does not give; "
@@ -178,6 +193,10 @@ def read_fit(
     """Expressions may use the constants, but no prior or start may use those that are true values."""
     with located("method"):
         method = find_method(table.method)
+    if method.fingerprint:
+        table = table.model_copy(update={"method": method})  # so that it is loaded once, and travels
+        if table.start:
+            raise RecoupError(f"start: {method.name} is your own function, which chooses its own start")
     settings = validate(method.settings, table.model_extra, FitTable.model_fields)
     for key, texts in (("priors", table.priors), ("start", table.start)):
         for name, text in texts.items():

@@ -1,12 +1,13 @@
 """The keys of a study file and their types. What the values mean is checked where they are used."""
 
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf, ValidationError
 
 from recoup.errors import RecoupError, unknown
+from recoup.estimators.method import Method
 from recoup.models.model import Model
 from recoup.posterior.hypotheses import Rule
 from recoup.study.goals import MAX_REPLICATES, PrecisionTable, SolveTable
@@ -50,7 +51,7 @@ class FitTable(BaseModel):
     model_config = ConfigDict(extra="allow", strict=True)
 
     model: str | InstanceOf[Model] | None = None
-    method: str = "auto"
+    method: str | InstanceOf[Method] | Callable[..., Any] = "auto"
     priors: dict[str, str] = {}
     fixed: dict[str, Number] = {}
     start: dict[str, Number] = {}

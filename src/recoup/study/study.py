@@ -7,15 +7,17 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from recoup.errors import RecoupError, located, require_known, unknown
+from recoup.estimators.catalogue import find_method
 from recoup.models.catalogue import find_model
 from recoup.models.model import Model
 from recoup.study.cells import Cell, Source, build_cell
@@ -31,6 +33,8 @@ MAX_CELLS = 10_000
 MAX_FITS = 20_000_000
 MAX_FILE_BYTES = 10_000_000
 
+Found = TypeVar("Found")
+
 GENERATOR = "generator"
 DEFAULT_FIT = "default"
 # The names of the cube's own dimensions and variables.
@@ -43,13 +47,14 @@ _TAKEN = re.compile(
 
 
 class Study:
-    """Takes the keys of a study file, as dicts and lists. A `model` may be a name or a Model."""
+    """Takes the keys of a study file, as dicts and lists. A `model` may be a Model, a `method` a function."""
 
     def __init__(self, *, path: Path | None = None, **keys: Any) -> None:
         self.path, self._keys = path, as_plain(keys)
         self.folder = path.absolute().parent if path else Path.cwd()
         """Where "file.py:name" is looked for."""
         self._models: dict[str | Model, Model] = {}
+        self._loaded: list[tuple[Callable[..., Any], Any, Any]] = []
         with located(path) if path else nullcontext(), _joined_keys():
             self.file = validate(StudyFile, self._keys)
             self.title = self.file.title or (path.stem if path else "Recovery study")
@@ -121,16 +126,28 @@ class Study:
         size = f"{len(self.cells)} cell(s), {self.replicates} replicate(s)"
         return f"<Study {self.title!r}: {size}, fits {', '.join(self.fit_names)}>"
 
+    def current(self) -> "Study":
+        """The study with the user's models and methods as they are now, which may be after an edit."""
+        unchanged = all(
+            (new := find(given, self.folder)) is old or _identity(new) == _identity(old)
+            for find, given, old in self._loaded
+        )
+        return self if unchanged else self.replace()
+
+    def _load(self, find: Callable[..., Found], given: Any) -> Found:
+        self._loaded.append((find, given, found := find(given, self.folder)))
+        return found
+
     def _find_model(self, model: str | Model) -> Model:
         """Each is loaded once, so that a generator and a fit of the same model share one object."""
         key = os.path.normpath(model) if isinstance(model, str) else model
         with located("model"):
             if key not in self._models:
-                found = find_model(model, self.folder)
-                if any(other.name == found.name and other is not found for other in self._models.values()):
-                    raise RecoupError(
-                        f"two different models are named {found.name}; rename one in its Model(...)"
-                    )
+                found = self._load(find_model, model)
+                others = {other.name for other in self._models.values() if other is not found}
+                if found.name in others:  # conversions and model recovery tell models apart by name
+                    names = (f"{found.name} ({number})" for number in itertools.count(2))
+                    found = find_model(replace(found, name=next(n for n in names if n not in others)))
                 self._models[key] = found
         return self._models[key]
 
@@ -169,6 +186,10 @@ class Study:
         fits = {}
         for name, table in (self.file.fit or {DEFAULT_FIT: FitTable()}).items():
             with located(f"fit.{name}"):
+                with located("method"):
+                    method = self._load(find_method, table.method)
+                if method.fingerprint:
+                    table = table.model_copy(update={"method": method})
                 fits[name] = (self._find_model(table.model) if table.model else None, table)
         return fits
 
@@ -274,6 +295,10 @@ class Study:
         return cells
 
 
+def _identity(loaded: Any) -> Any:
+    return loaded.fingerprint, [(p.prior, p.fixed) for p in getattr(loaded, "parameters", ())]
+
+
 def _differences(cell: Cell, name: str, truth: Truth) -> Iterator[str]:
     fit, generator = cell.fits[name], cell.generator
     if fit.model is not generator.model:
@@ -318,10 +343,12 @@ def as_plain(value: Any, *, for_json: bool = False) -> Any:
         return {key: as_plain(item, for_json=for_json) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return [as_plain(item, for_json=for_json) for item in value]
+    if for_json and callable(value):
+        return getattr(value, "__name__", type(value).__name__)
     return value.name if for_json and isinstance(value, Model) else value
 
 
 def as_study(study: "str | PathLike[str] | Mapping[str, Any] | Study") -> Study:
     if isinstance(study, Study):
-        return study
+        return study.current()
     return Study(**study) if isinstance(study, Mapping) else Study.from_file(study)
