@@ -58,8 +58,8 @@ MODEL = Model(
 )
 
 
-def study(truth="uniform(0, 1)", **keys):
-    generate = {"model": MODEL, "truth": {"mean": truth}}
+def study(truth="uniform(0, 1)", model=MODEL, **keys):
+    generate = {"model": model, "truth": {"mean": truth}}
     defaults = {"seed": 7, "replicates": 20, "grid": {"trials": [10, 40]}, "fit": {"first": {}}}
     return Study(generate=generate, **defaults | keys)
 

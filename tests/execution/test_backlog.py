@@ -37,7 +37,7 @@ def test_cells_that_differ_a_hundredfold_leave_no_long_tail():
     costs, workers = [0.001, 0.1], 8
     portions, taken = play(Backlog({cell: np.ones((2000, 1), bool) for cell in range(2)}), costs, workers)
     assert taken < 1.01 * 2000 * sum(costs) / workers
-    assert max(len(portion.replicates) * costs[portion.cell] for portion in portions) < 1.01
+    assert max(len(portion.replicates) * costs[portion.cell] for portion in portions) < 2.01
     assert len(portions) < 600
 
 

@@ -107,11 +107,7 @@ def steeper_log_likelihood(data, mean):
             r"mean in fit 'first' was .*10.* now .*0\.1",
         ),
         (
-            {
-                "fit": {
-                    "first": {"model": dataclasses.replace(toy.MODEL, log_likelihood=steeper_log_likelihood)}
-                }
-            },
+            {"model": dataclasses.replace(toy.MODEL, log_likelihood=steeper_log_likelihood)},
             r"model\S* in fit 'first' was",
         ),
         ({"seed": 8}, "seed was 7 and is now 8"),

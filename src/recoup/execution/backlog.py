@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from recoup.execution.batch import Limits
 
-_BATCH_SECONDS = 1.0
+_BATCH_SECONDS = 2.0
 _SHORTEST_BATCH_SECONDS = 0.05
 _BATCHES_PER_SECOND = 50  # what a scheduler is asked for at most, however many workers it has
 _COLD_SECONDS = 10.0  # more than imports take
