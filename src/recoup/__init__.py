@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from recoup.models.model import Parameter as Parameter
     from recoup.models.model import Setting as Setting
     from recoup.study import Study as Study
+    from recoup.workflows.check import check as check
     from recoup.workflows.export import export as export
     from recoup.workflows.fit import fit as fit
     from recoup.workflows.replay import replay as replay
@@ -32,6 +33,7 @@ _HOMES = {
     "RecoupWarning": "errors",
     "Setting": "models.model",
     "Study": "study",
+    "check": "workflows.check",
     "export": "workflows.export",
     "fit": "workflows.fit",
     "load": "workflows.report",

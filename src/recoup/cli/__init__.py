@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from recoup.cli import data_sets, fit, models, results, run, solve
+from recoup.cli import data_sets, fit, models, results, run, solve, start
 from recoup.cli.output import say
 from recoup.errors import RecoupError, RecoupWarning
 
@@ -22,6 +22,8 @@ app = typer.Typer(
 
 # To add a command, list its function here.
 COMMANDS = (
+    start.new,
+    start.check,
     run.run,
     results.status,
     results.report,

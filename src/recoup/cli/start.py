@@ -1,0 +1,53 @@
+"""`recoup new` and `recoup check`, which come before a run."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recoup.cli.fit import values
+from recoup.cli.output import say
+from recoup.errors import RecoupError
+
+_SUFFIXES = {"model": ".py", "study": ".toml"}
+
+
+def new(
+    kind: Annotated[str, typer.Argument(metavar="model|study", help="What to write.")],
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="[default: my_model.py, my_study.toml]")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A study's model, or FILE.py:name.")
+    ] = None,
+) -> None:
+    """Write a starter model or study that works as it is."""
+    from recoup.workflows.new import DEFAULT_MODEL, new_model, new_study
+
+    if kind in _SUFFIXES:
+        path = Path(f"{str(file or f'my_{kind}').removesuffix(_SUFFIXES[kind])}{_SUFFIXES[kind]}")
+    elif file or (path := Path(kind)).suffix not in _SUFFIXES.values():
+        raise RecoupError("write `recoup new model [FILE.py]` or `recoup new study [FILE.toml]`")
+    if path.suffix == ".toml":
+        new_study(path, model or DEFAULT_MODEL)
+    elif model:
+        raise RecoupError("--model names the model of a new study")
+    else:
+        new_model(path)
+    say(f"Wrote {path}. Next: recoup check {shlex.quote(str(path))}")
+
+
+def check(
+    target: Annotated[
+        str, typer.Argument(metavar="SPEC|MODEL", help="A study file, a model's name or FILE.py:name.")
+    ],
+    design: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A design setting to test a model with.")
+    ] = None,
+) -> None:
+    """Test a model, or validate a study, try each cell and estimate the run time."""
+    from recoup.workflows.check import check
+
+    say(checked := check(target, values("--design", design)))
+    raise typer.Exit(0 if checked.ok else 1)

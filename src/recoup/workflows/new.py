@@ -1,0 +1,67 @@
+"""Starter files that work as they are."""
+
+import json
+import os
+from pathlib import Path
+from string import Template
+
+import numpy as np
+
+from recoup.errors import RecoupError
+from recoup.models.catalogue import find_model
+from recoup.models.user_code import names_a_file
+from recoup.workflows.check.probe import guessed_settings, prior_sample
+
+DEFAULT_MODEL = "bandit_rw"
+
+
+def new_model(path: Path) -> None:
+    name = "".join(letter if letter.isalnum() else "_" for letter in path.stem)
+    _write(path, "model", name=name, file=f"{name}.py" if name == path.stem else "FILE.py")
+
+
+def new_study(path: Path, reference: str = DEFAULT_MODEL) -> None:
+    """Its truths vary over the middle of the model's priors."""
+    model = find_model(reference)
+    if names_a_file(reference):
+        file, _, name = reference.rpartition(".py")
+        reference = Path(os.path.relpath(Path(f"{file}.py").expanduser(), path.parent)).as_posix() + name
+    sample = prior_sample(model)
+    ranges = {
+        p.name: np.quantile([values[p.name] for values in sample], [0.1, 0.9]) for p in model.parameters
+    }
+    truths = []
+    for parameter in model.parameters:
+        low, high = ranges[parameter.name]
+        if parameter.fixed is None:
+            text = f"uniform({low:.3g}, {high:.3g})"
+            share = f"{parameter.below} * uniform(0.2, 0.8)"
+            truths.append(f'{_quoted_key(parameter.name)} = "{share if parameter.below else text}"')
+    settings = {
+        s.name: s.default for s in model.settings if isinstance(s.default, float) and np.isfinite(s.default)
+    }
+    design = ", ".join(
+        f"{_quoted_key(n)} = {json.dumps(v)}" for n, v in (settings | guessed_settings(model, {})).items()
+    )
+    _write(
+        path,
+        "study",
+        title=json.dumps(f"Recovery of {model.name}", ensure_ascii=False),
+        model=json.dumps(reference, ensure_ascii=False),
+        design=f"{design} ".lstrip(),
+        truth="\n".join(truths),
+    )
+
+
+def _quoted_key(name: str) -> str:
+    return name if name.isascii() else f'"{name}"'
+
+
+def _write(path: Path, starter: str, **fields: str) -> None:
+    template = Template((Path(__file__).parent / "starters" / f"{starter}.txt").read_text("utf-8"))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(template.substitute(fields))
+    except FileExistsError:
+        raise RecoupError(f"{path} exists already; choose another name") from None
