@@ -182,3 +182,10 @@ def test_without_the_extra_the_message_names_it(monkeypatch):
 def test_one_model_is_one_fit():
     with pytest.raises(recoup.RecoupError, match="one fit"):
         recoup.to_pymc("exponential", trials("exponential"), by="id")
+
+
+def test_the_model_comes_with_the_cautions_of_a_fit():
+    data = pd.DataFrame({"rt": np.linspace(0.4, 1, 20), "response": [0, 1] * 10})
+    with pytest.warns(recoup.RecoupWarning, match="are errors") as caught:
+        recoup.to_pymc("cswald_simple", data)
+    assert len(caught) == 1
