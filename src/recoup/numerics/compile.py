@@ -51,8 +51,8 @@ def internal(function: Function, **options: Any) -> Function:
 
 
 def leaf(function: Function) -> Function:
-    """Like `internal`, for a function that allocates nothing and so needs no reference counting."""
-    return internal(function, _nrt=False)
+    """Like `internal`, for a function that allocates nothing. It is inlined, and counts no references."""
+    return internal(function, _nrt=False, forceinline=True)
 
 
 def with_helpers(function: Function, *, check_bounds: bool) -> Function:

@@ -39,8 +39,7 @@ class Density(NamedTuple):
 class Workspace(NamedTuple):
     values: Floats
     adjoints: Floats
-    left: Floats
-    right: Floats
+    scratch: Floats
     theta: Floats
     log_likelihoods: Floats
     slopes: Floats
@@ -50,7 +49,7 @@ class Workspace(NamedTuple):
 def new_workspace(density: Density) -> Workspace:
     constants, shape = density.program.code.constants, density.program.theta.shape
     size = len(constants)
-    scratch = np.empty(size), np.empty(size), np.empty(size)
+    scratch = np.empty(size), np.empty((3, size))
     return Workspace(constants.copy(), *scratch, np.empty(shape), np.empty(shape[0]), np.empty(shape))
 
 
@@ -70,7 +69,7 @@ def run_program(density: Density, work: Workspace, position: Floats) -> float:
     for index in range(len(position)):
         work.values[density.program.coordinates[index]] = position[index]
     lanes = len(work.values) // len(work.adjoints)  # 1, but a literal would compile each callee again
-    forward(density.program.code, work.values, lanes, work.left, work.right)
+    forward(density.program.code, work.values, lanes, work.scratch)
     return weighted_prior(density, work.values, lanes, lanes - 1)
 
 
@@ -119,7 +118,7 @@ def evaluate(
     program, count = density.program, points.shape[1]
     size, (blocks, width) = len(program.code.constants), program.theta.shape
     lanes = max(1, min(count, 128, 2**18 // size))  # few enough to stay in the CPU's cache
-    values, scratch = np.empty(size * lanes), np.empty((2, size))
+    values, scratch = np.empty(size * lanes), np.empty((3, size))
     for slot in range(size):
         for lane in range(lanes):
             values[slot * lanes + lane] = program.code.constants[slot]
@@ -128,7 +127,7 @@ def evaluate(
         used = min(lanes, count - first)
         for index in range(len(points)):
             _copy(points[index, first:], values[program.coordinates[index] * lanes :], used)
-        forward(program.code, values, lanes, scratch[0], scratch[1])
+        forward(program.code, values, lanes, scratch)
         for index in range(len(slots)):
             _copy(values[slots[index] * lanes :], outputs[index, first:], used)
         if with_likelihood:

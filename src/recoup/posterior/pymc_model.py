@@ -28,18 +28,18 @@ FREE = "unbounded"
 
 
 @compiled
-def _values(start: Floats, steps: Slots, left: Slots, right: Slots, terms: Slots, weights: Floats) -> Floats:
-    values, scratch = start.copy(), np.empty((2, len(start)))
-    forward(Code(steps, left, right, terms, weights, values), values, 1, scratch[0], scratch[1])
+def _values(start: Floats, steps: Slots, order: Slots, left: Slots, right: Slots, terms: Slots, weights: Floats) -> Floats:
+    values, scratch = start.copy(), np.empty((3, len(start)))
+    forward(Code(steps, order, left, right, terms, weights, values), values, 1, scratch)
     return values
 
 
 @compiled
 def _adjoints(
-    seeds: Floats, values: Floats, steps: Slots, left: Slots, right: Slots, terms: Slots, weights: Floats
+    seeds: Floats, values: Floats, steps: Slots, order: Slots, left: Slots, right: Slots, terms: Slots, weights: Floats
 ) -> Floats:
     adjoints = seeds.copy()
-    backward(Code(steps, left, right, terms, weights, values), values, adjoints)
+    backward(Code(steps, order, left, right, terms, weights, values), values, adjoints)
     return adjoints
 
 

@@ -68,29 +68,27 @@ def _at(index: Any) -> Any:
 
 
 @leaf
-def forward(code: Code, values: Floats, lanes: int, left: Floats, right: Floats) -> None:
-    """Fill `values`, in which each slot has `lanes` neighbouring numbers. `left` and `right` are scratch."""
+def forward(code: Code, values: Floats, lanes: int, scratch: Floats) -> None:
+    """Fill `values`, in which each slot has `lanes` neighbouring numbers. `scratch` has three rows of slots."""
     for step in range(len(code.steps)):
-        operation, first, end = code.steps[step, 0], code.steps[step, 1], code.steps[step, 2]
+        operation, slots = code.steps[step, 0], code.order[code.steps[step, 1] : code.steps[step, 2]]
         if operation >= LINEAR:
-            for slot in range(first, end):
+            for slot in slots:
                 for lane in range(lanes):
                     result = 0.0 if operation == LINEAR else np.inf
                     for term in range(code.left[_at(slot)], code.right[_at(slot)]):
-                        value = values[_at(code.terms[_at(term)] * lanes + lane)]
-                        result = (
-                            result + code.weights[_at(term)] * value
-                            if operation == LINEAR
-                            else min(result, value)
-                        )
+                        value = code.weights[_at(term)] * values[_at(code.terms[_at(term)] * lanes + lane)]
+                        result = result + value if operation == LINEAR else min(result, value)
                     values[_at(slot * lanes + lane)] = result
-        elif lanes == 1:
-            for slot in range(first, end):
-                left[_at(slot - first)] = values[_at(code.left[_at(slot)])]
-                right[_at(slot - first)] = values[_at(code.right[_at(slot)])]
-            _apply(operation, left, right, values[first:end])
+        elif lanes == 1:  # vectorise over the slots
+            for i in range(len(slots)):
+                scratch[0, i] = values[_at(code.left[_at(slots[i])])]
+                scratch[1, i] = values[_at(code.right[_at(slots[i])])]
+            _apply(operation, scratch[0], scratch[1], scratch[2, : len(slots)])
+            for i in range(len(slots)):
+                values[_at(slots[i])] = scratch[2, i]
         else:
-            for slot in range(first, end):
+            for slot in slots:
                 out = values[slot * lanes : (slot + 1) * lanes]
                 _apply(operation, values[code.left[slot] * lanes :], values[code.right[slot] * lanes :], out)
 
@@ -100,7 +98,7 @@ def backward(code: Code, values: Floats, adjoints: Floats) -> None:
     """Given the derivatives of a sum by some slots, add those by every slot that they depend on."""
     for step in range(len(code.steps) - 1, -1, -1):
         operation = code.steps[step, 0]
-        for slot in range(code.steps[step, 1], code.steps[step, 2]):
+        for slot in code.order[code.steps[step, 1] : code.steps[step, 2]]:
             adjoint, result = adjoints[_at(slot)], values[_at(slot)]
             left, right = _at(code.left[_at(slot)]), _at(code.right[_at(slot)])
             if adjoint == 0:

@@ -16,9 +16,10 @@ ADD, SUBTRACT, MULTIPLY, DIVIDE, EXP, LOG, SQRT, SOFTPLUS, SIGMOID, WALL, LINEAR
 
 
 class Code(NamedTuple):
-    """Each number has a slot. A step fills a range of slots by one operation."""
+    """Each number has a slot. A step fills some slots by one operation."""
 
-    steps: Slots  # rows of (operation, first slot, end slot)
+    steps: Slots  # rows of (operation, first, end), a range in `order`
+    order: Slots
     left: Slots  # each slot's operands; for LINEAR and MINIMUM, its range in `terms` and `weights`
     right: Slots
     terms: Slots
@@ -37,11 +38,11 @@ class Tape:
         self._weights: list[Any] = [np.empty(0)]
 
     def _allocate(self, left: Any, right: Any, constants: Any) -> "Node":
-        slots = self._size + np.arange(np.size(left)).reshape(np.shape(left))
+        slots = np.arange(self._size, self._size + left.size).reshape(left.shape)
         self._size += slots.size
-        self._left.append(np.ravel(left))
-        self._right.append(np.ravel(right))
-        self._constants.append(np.ravel(constants))
+        self._left.append(left.ravel())
+        self._right.append(right.ravel())
+        self._constants.append(constants.ravel())
         return Node(self, slots)
 
     def node(self, value: "Node | ArrayLike") -> "Node":
@@ -53,12 +54,13 @@ class Tape:
 
     def _step(self, operation: int, left: Any, right: Any) -> "Node":
         first = self._size
-        result = self._allocate(left, right, np.zeros(np.shape(left)))
+        result = self._allocate(left, right, np.zeros(left.shape))
         self._steps.append((operation, first, self._size))
         return result
 
     def apply(self, operation: int, left: Any, right: Any) -> "Node":
-        return self._step(operation, *np.broadcast_arrays(self.node(left).slots, self.node(right).slots))
+        left, right = self.node(left).slots, self.node(right).slots
+        return self._step(operation, *((left, right) if left.shape == right.shape else np.broadcast_arrays(left, right)))
 
     def reduce(self, operation: int, terms: Slots, weights: Any, segments: Slots, count: int) -> "Node":
         """One result for each of `count` segments, from the terms that belong to it."""
@@ -79,9 +81,22 @@ class Tape:
         return Node(self, np.concatenate([np.empty(0, np.int64), *slots]))
 
     def finish(self) -> Code:
-        steps = np.array(self._steps, dtype=np.int64).reshape(-1, 3)
+        """Operations of one kind that do not wait for each other become one step, since each step has a cost."""
         lists = (self._left, self._right, self._terms, self._weights, self._constants)
-        return Code(steps, *map(np.concatenate, lists))
+        left, right, terms, weights, constants = map(np.concatenate, lists)
+        depths = np.zeros(self._size, np.int64)
+        merged: dict[tuple[int, int], list[Slots]] = {}
+        for operation, first, end in self._steps:
+            if first < end:
+                summed = operation in (LINEAR, MINIMUM)
+                operands = terms[left[first] : right[end - 1]] if summed else [left[first:end], right[first:end]]
+                depths[first:end] = 1 + depths[np.ravel(operands)].max(initial=0)
+                merged.setdefault((depths[first], operation), []).append(np.arange(first, end))
+        steps, order, done = [], [np.empty(0, np.int64)], 0
+        for (_, operation), parts in sorted(merged.items()):
+            order += parts
+            steps.append((operation, done, done := done + sum(map(len, parts))))
+        return Code(np.array(steps, np.int64).reshape(-1, 3), np.concatenate(order), left, right, terms, weights, constants)
 
 
 class Node:
