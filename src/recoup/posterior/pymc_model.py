@@ -28,7 +28,9 @@ FREE = "unbounded"
 
 
 @compiled
-def _values(start: Floats, steps: Slots, order: Slots, left: Slots, right: Slots, terms: Slots, weights: Floats) -> Floats:
+def _values(
+    start: Floats, steps: Slots, order: Slots, left: Slots, right: Slots, terms: Slots, weights: Floats
+) -> Floats:
     values, scratch = start.copy(), np.empty((3, len(start)))
     forward(Code(steps, order, left, right, terms, weights, values), values, 1, scratch)
     return values
@@ -36,7 +38,14 @@ def _values(start: Floats, steps: Slots, order: Slots, left: Slots, right: Slots
 
 @compiled
 def _adjoints(
-    seeds: Floats, values: Floats, steps: Slots, order: Slots, left: Slots, right: Slots, terms: Slots, weights: Floats
+    seeds: Floats,
+    values: Floats,
+    steps: Slots,
+    order: Slots,
+    left: Slots,
+    right: Slots,
+    terms: Slots,
+    weights: Floats,
 ) -> Floats:
     adjoints = seeds.copy()
     backward(Code(steps, order, left, right, terms, weights, values), values, adjoints)

@@ -60,7 +60,9 @@ class Tape:
 
     def apply(self, operation: int, left: Any, right: Any) -> "Node":
         left, right = self.node(left).slots, self.node(right).slots
-        return self._step(operation, *((left, right) if left.shape == right.shape else np.broadcast_arrays(left, right)))
+        return self._step(
+            operation, *((left, right) if left.shape == right.shape else np.broadcast_arrays(left, right))
+        )
 
     def reduce(self, operation: int, terms: Slots, weights: Any, segments: Slots, count: int) -> "Node":
         """One result for each of `count` segments, from the terms that belong to it."""
@@ -89,14 +91,24 @@ class Tape:
         for operation, first, end in self._steps:
             if first < end:
                 summed = operation in (LINEAR, MINIMUM)
-                operands = terms[left[first] : right[end - 1]] if summed else [left[first:end], right[first:end]]
+                operands = (
+                    terms[left[first] : right[end - 1]] if summed else [left[first:end], right[first:end]]
+                )
                 depths[first:end] = 1 + depths[np.ravel(operands)].max(initial=0)
                 merged.setdefault((depths[first], operation), []).append(np.arange(first, end))
         steps, order, done = [], [np.empty(0, np.int64)], 0
         for (_, operation), parts in sorted(merged.items()):
             order += parts
             steps.append((operation, done, done := done + sum(map(len, parts))))
-        return Code(np.array(steps, np.int64).reshape(-1, 3), np.concatenate(order), left, right, terms, weights, constants)
+        return Code(
+            np.array(steps, np.int64).reshape(-1, 3),
+            np.concatenate(order),
+            left,
+            right,
+            terms,
+            weights,
+            constants,
+        )
 
 
 class Node:
