@@ -71,6 +71,7 @@ def test_flags_mean_what_the_keys_mean(run):
         ("--seed -1", "seed: must be"),
         ("--out data.csv", "is an input file"),
         ("--out out.txt", "must end in .csv"),
+        ("--report r --out r/subjects.csv", "has its own subjects.csv"),
         ("--report data.csv", "needs a folder"),
     ],
 )

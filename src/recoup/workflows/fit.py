@@ -9,7 +9,7 @@ from recoup.errors import RecoupError, RecoupWarning
 from recoup.models.model import Model
 from recoup.store.columns import csv_path
 from recoup.study.seeds import fresh_seed
-from recoup.workflows.fit_result import FitResult, output_path, report_folder
+from recoup.workflows.fit_result import FitResult, output_path, report_folder, report_tables
 from recoup.workflows.fit_summary import cautions, problems
 from recoup.workflows.group_fit import fit_group
 from recoup.workflows.observed import Observed, PathLike, Source, named, observe
@@ -55,7 +55,11 @@ def check_outputs(observed: Observed, out: PathLike | None, report: PathLike | N
     if out is not None:
         output_path(csv_path(out), observed.files)
     if report is not None:
-        report_folder(report, observed.files)
+        folder = report_folder(report, observed.files)
+        if out is not None and csv_path(out).resolve() in (
+            table.resolve() for table in report_tables(folder)
+        ):
+            raise RecoupError(f"the report has its own {csv_path(out).name}, so leave out --out or rename it")
 
 
 def fit_observed(observed: Observed, seed: int | None) -> FitResult:

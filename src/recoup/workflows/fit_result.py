@@ -199,8 +199,12 @@ def report_folder(folder: PathLike, inputs: Sequence[Path]) -> Path:
     return path
 
 
+def report_tables(folder: Path) -> list[Path]:
+    return [folder / f"{name}.csv" for name in (*TABLES, PREDICTIVE)]
+
+
 def _report_files(folder: Path) -> list[Path]:
-    tables = [folder / f"{name}.csv" for name in (*TABLES, PREDICTIVE)]
+    tables = report_tables(folder)
     return [p for p in (*tables, *folder.glob("figures/fit_*.png"), folder / "summary.txt") if p.exists()]
 
 

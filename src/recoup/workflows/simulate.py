@@ -150,7 +150,7 @@ class Simulation:
             experiment, model = cell.generator.experiment, cell.generator.model
             layout += [SUBJECT, *experiment.between, *experiment.within, *sorted(experiment.covariates)]
             data += [column.name for column in model.columns]
-            data += _per_trial_settings(cell)
+            data += [*_per_trial_settings(cell), *experiment.trial_settings]
             true += [f"true_{name}" for name in model.parameter_names if self.truths]
         own = ["replicate", "dataset", "seed", *true]
         if taken := {*own} & {*grid, *layout, *data} or {*grid} & {*layout}:
