@@ -17,7 +17,7 @@ from recoup.posterior.table import Integers
 from recoup.store.columns import TABLES
 from recoup.store.records import FAILED, Record
 from recoup.study.seeds import stream
-from recoup.workflows.observed import Group, named
+from recoup.workflows.observed import Group
 
 Row = dict[str, Any]
 
@@ -51,14 +51,7 @@ class GroupFit:
                 yield dict(zip(keys_of(table), (names[i] for names, i in zip(labels, index)))) | row
 
     def cautions(self) -> list[str]:
-        group, model = self.group, self.group.fit.model
-        if not self.finished:
-            return []
-        found = group.fit.specification.cautions(group.table)
-        for label, rows in group.split([group.subject, *group.conditions]) if model.caution else ():
-            if model.caution and (doubt := model.caution(SimpleNamespace(**group.posterior.select(rows)))):
-                found.append(f"{named(label)}: {doubt}" if label else doubt)
-        return found
+        return self.group.cautions() if self.finished else []
 
     def caps(self, rows: Integers, *, of_subject: bool) -> Iterator[str]:
         """The trial among these that caps each parameter: a subject's own, or those that all share."""

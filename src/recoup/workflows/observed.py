@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -66,6 +67,13 @@ class Group:
     def conditions(self) -> list[str]:
         """The columns that the formulas take as factors."""
         return [name for name in _conditions(self.fit, self.table) if name != self.subject]
+
+    def cautions(self) -> list[str]:
+        found, caution = self.fit.specification.cautions(self.table), self.fit.model.caution
+        for label, rows in self.split([self.subject, *self.conditions]) if caution else ():
+            if caution and (doubt := caution(SimpleNamespace(**self.posterior.select(rows)))):
+                found.append(f"{named(label)}: {doubt}" if label else doubt)
+        return found
 
     def split(self, names: Sequence[str | None]) -> list[tuple[Label, Integers]]:
         return split(self.columns, [name for name in names if name], len(self))

@@ -20,8 +20,7 @@ def to_pymc(model: str | Model, data: Source, **keys: Any) -> Any:
     if keys.get("by"):
         raise RecoupError("by: a PyMC model is one fit. Select one group's rows, or write a formula")
     keys.pop("seed", None)  # PyMC's sampler takes its own
-    observed = observe(model, data, **keys)
-    posterior = observed.groups[0].posterior
-    for note in (*observed.notes, *observed.fit.specification.cautions(posterior.structure.table)):
-        warnings.warn(note, RecoupWarning, 2)
-    return as_pymc_model(posterior, observed.fit.start, np.random.default_rng(0))
+    group = observe(model, data, **keys).groups[0]
+    for doubt in group.cautions():
+        warnings.warn(doubt, RecoupWarning, 2)
+    return as_pymc_model(group.posterior, group.fit.start, np.random.default_rng(0))
