@@ -19,7 +19,9 @@ def generators(cube: xr.Dataset) -> dict[str, dict[str, Any]]:
     generate = attribute(cube, "study", {}).get("generate", {})
     named = {name: generate[name] for name in labels(cube, "generator") if name in generate}
     shared = {
-        key: generate[key] for key in ("model", "design", "truth", "formula", "links") if key in generate
+        key: generate[key]
+        for key in ("model", "design", "truth", "formula", "links", "pilot", "lapses", "contaminants")
+        if key in generate
     }
     return {name: _inherit(shared, own) for name, own in (named or {"": generate}).items()}
 

@@ -51,16 +51,19 @@ def load(
     labels: Collection[str] = (),
     predictors: Collection[str] = (),
     settings: Mapping[str, Any] | None = None,
+    responses: bool = True,
 ) -> Dataset:
     """Read, derive, filter and check.
 
     Labels stay text. Predictors are numbers if every cell is one. A name with several roles has the first
     of: the model's column, per-trial setting, label, predictor. `settings` are the design settings that the
     user gave; defaults are filled in for the model's rules, and a column takes the place of a single value.
+    Without `responses`, the model's own columns are not read.
     """
     reading, settings = reading or Reading(), settings or {}
     per_trial = [setting for setting in model.settings if setting.per_trial]
-    required = [*(column.name for column in model.columns), *labels, *predictors]
+    own = model.columns if responses else ()
+    required = [*(column.name for column in own), *labels, *predictors]
     tables, stems = _tables(source, reading, required)
     if len(tables) > 1 and FILE not in required:
         labels, required = [*labels, FILE], [*required, FILE]
@@ -72,18 +75,19 @@ def load(
     groups = [sheet[name] for name in labels]
     columns = {
         column.name: checks.model_column(sheet, column, groups, milliseconds=reading.milliseconds)
-        for column in model.columns
+        for column in own
     }
     for setting in per_trial:
         if sheet.get(setting.name):
             columns[setting.name] = checks.setting_column(sheet, setting)
             instead = ", in place of the single value" if setting.name in settings else ""
             sheet.notes.append(f"{setting.name} comes from the data, row by row{instead}")
-    try:
-        design = model.complete_settings({**settings, **columns}, for_fit=True)
-    except RecoupError as error:
-        raise RecoupError(f"{error}. Give it with --design NAME=VALUE") from None
-    checks.check_rules(sheet, model, {**settings, **design, **columns})
+    if responses:
+        try:
+            design = model.complete_settings({**settings, **columns}, for_fit=True)
+        except RecoupError as error:
+            raise RecoupError(f"{error}. Give it with --design NAME=VALUE") from None
+        checks.check_rules(sheet, model, {**settings, **design, **columns})
     columns |= {name: checks.label_column(sheet, name) for name in labels if name not in columns}
     columns |= {name: checks.predictor_column(sheet, name) for name in predictors if name not in columns}
     found = {name: sheet[name].texts(sheet.kept) for name in identifiers}

@@ -3,7 +3,8 @@
 import functools
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,16 @@ from recoup.errors import RecoupError, located
 from recoup.models.model import Model
 from recoup.posterior.specification import read_formulas, read_links
 from recoup.posterior.structure import Structure
-from recoup.study.experiment import SUBJECT, Experiment, read_experiment
+from recoup.study.contaminants import read_contaminants
+from recoup.study.experiment import SUBJECT, Experiment, check_keys, read_experiment
 from recoup.study.fit import Fit, read_fit
 from recoup.study.generator import PRIOR, Generator, read_truths
-from recoup.study.schema import FitTable, GenerateTable
+from recoup.study.layout import Layout, read_layout
+from recoup.study.pilot import PILOT, Pilot, fit_pilot
+from recoup.study.schema import FileTable, FitTable, GenerateTable, validate
 from recoup.study.seeds import digest
+
+Fits = Mapping[str, tuple[Model | None, FitTable]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +33,8 @@ class Cell:
     fits: Mapping[str, Fit]
     stage: str = ""
     """Gives the same design other random streams, as the search for a size and its confirmation need."""
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    """The digest of each input file, by its role and name."""
 
     @functools.cached_property
     def identity(self) -> str:
@@ -37,7 +45,8 @@ class Cell:
         """All that determines one fit's results, besides the seed and the replicate."""
         generator = {**self.generator.describe(), "model_source": self.generator.model.fingerprint}
         generator |= {"stage": self.stage} if self.stage else {}
-        return {"generator": generator, "fit": {"name": fit, **self.fits[fit].describe()}}
+        inputs = {"input": dict(self.inputs)} if self.inputs else {}
+        return {**inputs, "generator": generator, "fit": {"name": fit, **self.fits[fit].describe()}}
 
 
 @dataclass(frozen=True)
@@ -47,9 +56,38 @@ class Source:
     key: str
     model: Model
     table: GenerateTable
+    folder: Path
+    """Where its files are looked for."""
+    _read: dict[str, Any] = field(default_factory=dict)
+
+    def layout(self, fits: Fits) -> Layout | None:
+        """Read once for all cells, with the variables of every formula."""
+        asked = self.table.design.get("layout")
+        if asked is not None and "layout" not in self._read:
+            with located("design.layout"):
+                file: FileTable | None = self.table.pilot if asked == PILOT else None
+                file = file or validate(FileTable, asked if isinstance(asked, dict) else {"file": asked})
+            variables = _variables(self.model, self.table.formula)
+            for name, (model, table) in fits.items():
+                with located(f"fit.{name}"):
+                    variables += _variables(model or self.model, table.formula or [])
+            self._read["layout"] = read_layout(file, self.folder, self.model, self.table.design, variables)
+        return self._read.get("layout")
+
+    def pilot(self, experiment: Experiment) -> Pilot | None:
+        if self.table.pilot and PILOT not in self._read:
+            with located(PILOT):
+                self._read[PILOT] = fit_pilot(
+                    self.table.pilot, self.folder, self.model, self.table, experiment
+                )
+        return self._read.get(PILOT)
 
     def takes_setting(self, name: str) -> bool:
         return name in self.model.all_settings or name == "subjects"
+
+    def states(self, setting: str) -> bool:
+        design = self.table.design
+        return setting in design or ("layout" in design and setting in ("subjects", "trials"))
 
     def takes_truth(self, name: str) -> bool:
         """Whether the name is one of its parameters, or looks like a term of one of its formulas."""
@@ -59,12 +97,11 @@ class Source:
         return name in self.model.parameter_names or is_term
 
 
-def build_cell(
-    index: tuple[int, ...],
-    values: Mapping[str, Any],
-    source: Source,
-    fits: Mapping[str, tuple[Model | None, FitTable]],
-) -> Cell:
+def _variables(model: Model, texts: list[str]) -> list[str]:
+    return [name for formula in read_formulas(model, texts).values() for name in formula.variables]
+
+
+def build_cell(index: tuple[int, ...], values: Mapping[str, Any], source: Source, fits: Fits) -> Cell:
     model, table = source.model, source.table
     if "subjects" in values and isinstance(table.design.get("subjects"), Mapping):
         raise RecoupError(
@@ -74,11 +111,12 @@ def build_cell(
     design = {**table.design, **{name: value for name, value in values.items() if source.takes_setting(name)}}
     numbers = {name: value for name, value in {**values, **design}.items() if isinstance(value, int | float)}
     with located(source.key):
-        experiment = read_experiment(model, design, numbers)
-        constants = {
-            **numbers,
-            **model.complete_settings({**experiment.settings, "trials": numbers.get("trials", np.nan)}),
-        }
+        check_keys(model, design)
+        from_file = source.layout(fits)
+        experiment = (from_file.experiment if from_file else read_experiment)(model, design, numbers)
+        known = experiment.all_settings(model, numbers.get("trials", np.nan))
+        constants = {**numbers, **{name: value for name, value in known.items() if not np.ndim(value)}}
+        contaminants = read_contaminants(model, table, constants)
         formulas = read_formulas(model, table.formula)
         links = read_links(model, table.links, formulas)
         layout = experiment.table(np.random.default_rng(0))
@@ -94,13 +132,23 @@ def build_cell(
                 fit_model or model, filled, constants, [*structure.names, *model.parameter_names]
             )
             with located("design"):
-                built[name].model.complete_settings(built[name].specification.settings, for_fit=True)
+                built[name].model.complete_settings(
+                    {**experiment.trial_settings, **built[name].specification.settings}, for_fit=True
+                )
     with located(source.key):
-        if isinstance(table.truth, str) and table.truth != PRIOR:
-            raise RecoupError(f"truth: must be a table of values or \"{PRIOR}\", not '{table.truth}'")
+        if isinstance(table.truth, str) and table.truth not in (PRIOR, PILOT):
+            raise RecoupError(
+                f'truth: must be a table of values, "{PRIOR}" or "{PILOT}", not \'{table.truth}\''
+            )
+        if table.truth == PILOT and not table.pilot:
+            raise RecoupError(f'truth: "{PILOT}" needs its data, as in pilot = "pilot.csv"')
         given = {} if isinstance(table.truth, str) else dict(table.truth)
         given |= {n: v for n, v in values.items() if n in structure.names or n in model.parameter_names}
-        prior = None
+        prior, pilot = None, None if table.truth == PRIOR else source.pilot(experiment)
+        stated = {re.sub(r"\s", "", name) for name in given}
+        given |= {
+            name: PILOT for name in structure.names if pilot and name in pilot.values and name not in stated
+        }
         if table.truth == PRIOR or PRIOR in given.values():
             alike = (
                 f.specification for f in built.values() if f.model is model and f.specification.links == links
@@ -110,13 +158,21 @@ def build_cell(
             )
             if prior is None:
                 raise RecoupError(f'truth: "{PRIOR}" needs a fit with the same model, formulas and links')
-        truths = read_truths(structure, given, constants, prior if table.truth == PRIOR else None)
+        truths = read_truths(
+            structure,
+            given,
+            {**constants, **({PILOT: np.nan} if pilot else {})},
+            prior if table.truth == PRIOR else None,
+        )
         truths |= {
             name: prior.fixed[name]
             for name, truth in truths.items()
             if truth is None and prior and name in prior.fixed
         }
-    return Cell(index, values, Generator(model, experiment, formulas, links, truths, constants, prior), built)
+    inputs = {f"pilot {pilot.file}": pilot.description["content"]} if pilot else {}
+    inputs |= {f"layout {from_file.source.name}": from_file.content} if from_file else {}
+    generator = Generator(model, experiment, formulas, links, truths, constants, prior, pilot, contaminants)
+    return Cell(index, values, generator, built, inputs=inputs)
 
 
 def _require_columns(fitted: Model, generating: Model) -> None:
@@ -135,7 +191,9 @@ def _with_inheritance(model: Model, table: FitTable, source: Source, experiment:
         if (parameter := text.partition("~")[0].strip()) in model.parameter_names
         and parameter not in table.fixed
     ]
-    known = source.model.complete_settings({**experiment.settings, "trials": 1})
+    known = {
+        name: value for name, value in experiment.all_settings(source.model).items() if not np.ndim(value)
+    }
     design = {name: value for name, value in known.items() if name in model.all_settings and name != "trials"}
     return table.model_copy(
         update={

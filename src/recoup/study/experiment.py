@@ -16,7 +16,7 @@ from recoup.posterior.specification import number, plain, read_settings
 from recoup.posterior.table import Factor, Floats, Table
 
 SUBJECT = "id"
-LAYOUT_KEYS = ("subjects", "within", "between", "covariates")
+LAYOUT_KEYS = ("subjects", "within", "between", "covariates", "layout")
 MAX_UNITS = 200_000
 
 _SUBJECTS = Setting("subjects", kind=int, lower=1, upper=100_000, closed=True)
@@ -38,6 +38,10 @@ class Experiment:
     constants: Mapping[str, Any]
     trial_settings: Mapping[str, Any] = field(default_factory=dict)
     """The settings that have a value for each trial."""
+    given: Table | None = None
+    """The rows of a layout from a file, which has its own `trials` unless they are given."""
+    layout: str = ""
+    """The digest of that file."""
 
     @property
     def subjects(self) -> int:
@@ -50,6 +54,7 @@ class Experiment:
     def describe(self) -> dict[str, Any]:
         trials = self.trials.text if isinstance(self.trials, Expression) else np.array(self.trials).tolist()
         layout = {
+            "layout": self.layout,
             "subjects": list(self.group_sizes) if self.subjects > 1 else None,
             "between": [[name, list(levels)] for name, levels in self.between.items()],
             "within": [[name, list(levels)] for name, levels in self.within.items()],
@@ -62,13 +67,17 @@ class Experiment:
     def expressions(self) -> list[Expression]:
         return [*self.covariates.values(), *([self.trials] if isinstance(self.trials, Expression) else [])]
 
+    def all_settings(self, model: Model, trials: float = 1) -> dict[str, Any]:
+        """With the model's defaults. Those that change from trial to trial are arrays."""
+        return model.complete_settings({**self.settings, **self.trial_settings, "trials": trials})
+
     def table(self, rng: np.random.Generator) -> Table:
         """One row for each subject and condition."""
         return self._draw_table(rng) if self.is_random else self._constant_table
 
     @functools.cached_property
     def _constant_table(self) -> Table:
-        return self._draw_table(np.random.default_rng(0))
+        return self._draw_table(np.random.default_rng(0)) if self.given is None else self.given
 
     def _draw_table(self, rng: np.random.Generator) -> Table:
         conditions, groups = _crossed(self.within), _crossed(self.between)
@@ -109,22 +118,25 @@ def _crossed(factors: Levels) -> Any:
     )
 
 
-def read_experiment(model: Model, design: Mapping[str, Any], constants: Mapping[str, Any]) -> Experiment:
+def check_keys(model: Model, design: Mapping[str, Any]) -> None:
     for key in design:
         with located(f"design.{key}"):
             require_known(f"design setting of {model.name}", key, [*model.all_settings, *LAYOUT_KEYS])
+
+
+def read_experiment(model: Model, design: Mapping[str, Any], constants: Mapping[str, Any]) -> Experiment:
     settings = read_settings(
         model, {k: v for k, v in design.items() if k not in (*LAYOUT_KEYS, "trials")}, constants
     )
     with located("design"):
         model.complete_settings({**settings, **({"trials": 1} if "trials" in design else {})})
-    within, between = (_read_levels(key, design.get(key, {})) for key in ("within", "between"))
+    within, between = (read_levels(key, design.get(key, {})) for key in ("within", "between"))
     subjects = design.get("subjects", 1)
     if isinstance(subjects, Mapping) and not between:
-        between = _read_levels("subjects", {"group": list(subjects)})
+        between = read_levels("subjects", {"group": list(subjects)})
     with located("design.subjects"):
         cells = np.prod([len(levels) for levels in (*within.values(), *between.values())], dtype=float)
-        sizes = _group_sizes(subjects, between, constants) if cells <= MAX_UNITS else ()
+        sizes = group_sizes(subjects, between, constants) if cells <= MAX_UNITS else ()
         if not sizes or sum(sizes) * cells / len(sizes) > MAX_UNITS:
             raise RecoupError(f"subjects times conditions may be at most {MAX_UNITS:,}")
     with located("design.covariates"):
@@ -147,7 +159,7 @@ def read_experiment(model: Model, design: Mapping[str, Any], constants: Mapping[
     return Experiment(settings, trials, sizes, between, within, covariates, constants)
 
 
-def _read_levels(key: str, factors: Any) -> Levels:
+def read_levels(key: str, factors: Any) -> Levels:
     if not isinstance(factors, Mapping):
         raise RecoupError(f'design.{key}: must be a table such as {{ condition = ["A", "B"] }}')
     for name, levels in factors.items():
@@ -160,7 +172,7 @@ def _read_levels(key: str, factors: Any) -> Levels:
     return {name: tuple(map(str, levels)) for name, levels in factors.items()}
 
 
-def _group_sizes(subjects: Any, between: Levels, constants: Mapping[str, Any]) -> tuple[int, ...]:
+def group_sizes(subjects: Any, between: Levels, constants: Mapping[str, Any]) -> tuple[int, ...]:
     groups = list(itertools.product(*between.values()))
     if not isinstance(subjects, Mapping):
         return (_SUBJECTS.checked(number(subjects, constants)),) * len(groups)

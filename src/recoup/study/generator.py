@@ -20,7 +20,9 @@ from recoup.posterior.priors import JointPrior
 from recoup.posterior.specification import Specification, plain
 from recoup.posterior.structure import Covariance, Structure, violations
 from recoup.posterior.table import Floats, Table
+from recoup.study.contaminants import Contaminant
 from recoup.study.experiment import Experiment
+from recoup.study.pilot import PILOT, Pilot
 
 PRIOR = "prior"
 
@@ -45,6 +47,8 @@ class Generator:
     """Each after those that it refers to. None stands for a draw from the fit's prior."""
     constants: Mapping[str, Any]
     prior: Specification | None
+    pilot: Pilot | None = None
+    contaminants: tuple[Contaminant, ...] = ()
 
     def describe(self) -> dict[str, Any]:
         """All that sets the random streams. The model's source is left out, so that a fix keeps the seeds."""
@@ -64,6 +68,8 @@ class Generator:
             "formula": sorted(formula.text for formula in self.formulas.values()),
             "links": {name: link.name for name, link in self.links.items()},
             "priors": self.prior and {key: self.prior.describe()[key] for key in ("priors", "fixed")},
+            "pilot": self.pilot and self.pilot.description,
+            **{contaminant.key: contaminant.describe() for contaminant in self.contaminants},
         }
         required = {"model": self.model.name, "design": self.experiment.describe(), "truth": texts}
         return required | {key: value for key, value in optional.items() if value}
@@ -72,6 +78,7 @@ class Generator:
     def is_random(self) -> bool:
         """Whether the truth changes from replicate to replicate."""
         drawn = any(t is None or (isinstance(t, Expression) and is_random(t)) for t in self.truths.values())
+        drawn |= self.pilot is not None and self.pilot.size > 1
         return drawn or self.experiment.is_random or any(formula.bars for formula in self.formulas.values())
 
     def draw(self, rng: np.random.Generator) -> Truth:
@@ -84,9 +91,7 @@ class Generator:
     def check(self) -> Truth:
         """Refuse truths that can fall outside the model, judging by a fixed sample. Returns one of them."""
         if self.is_random:
-            units = self.experiment.subjects * np.prod(
-                [len(levels) for levels in self.experiment.within.values()]
-            )
+            units = len(self.experiment.table(np.random.default_rng(0)))
             self._draw(np.random.default_rng(0), (max(2, int(20_000 // units)),))
         return self.draw(np.random.default_rng(0))
 
@@ -95,13 +100,17 @@ class Generator:
         structure = _structure(self, table)
         from_prior = _joint_prior(self.prior, table).draw(rng, shape[0] if shape else 1) if self.prior else {}
         terms: dict[str, Any] = {}
+        draw = rng.integers(self.pilot.size, size=shape) if self.pilot else 0
         for name, truth in self.truths.items():
+            own_pilot = (
+                {PILOT: self.pilot.values[name][draw]} if self.pilot and name in self.pilot.values else {}
+            )
             if truth is None:
                 terms[name] = from_prior[name].reshape(shape)
             elif isinstance(truth, Expression):
                 with located(f"truth.{name}"):
                     value = draw_expression(
-                        truth, {**self.constants, **terms}, rng, shape[0] if shape else None
+                        truth, {**self.constants, **terms, **own_pilot}, rng, shape[0] if shape else None
                     )
                     if np.asarray(value).dtype.kind not in "fiub" or np.shape(value) not in ((), shape):
                         raise RecoupError(f"'{truth.text}' is not a number")
@@ -147,20 +156,25 @@ class Generator:
 
     def simulate(self, truth: Truth, rng: np.random.Generator) -> dict[str, Any]:
         """The model's columns for each row of the table in turn. Learning starts afresh in each."""
-        parts = [
-            kernels.simulate(
-                self.model,
-                rng,
-                {**self.experiment.settings, "trials": int(trials)},
-                {n: v[block] for n, v in truth.own.items()},
+        table, per_trial, parts, first = truth.structure.table, self.experiment.trial_settings, [], 0
+        for trials, block in zip(table.weights.astype(int).tolist(), truth.structure.block_of_row):
+            rows = slice(first, first := first + trials)
+            design = {
+                **self.experiment.settings,
+                **{n: v[rows] for n, v in per_trial.items()},
+                "trials": trials,
+            }
+            parts.append(
+                kernels.simulate(self.model, rng, design, {n: v[block] for n, v in truth.own.items()})
             )
-            for trials, block in zip(truth.structure.table.weights, truth.structure.block_of_row)
-        ]
-        return (
+        data = (
             parts[0]
             if len(parts) == 1
             else {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         )
+        for contaminant in self.contaminants:
+            contaminant.spoil(data, table, self.experiment.all_settings(self.model), rng)
+        return {**data, **per_trial}
 
 
 @functools.lru_cache(maxsize=256)

@@ -25,14 +25,9 @@ Probability = Annotated[float, Field(gt=0.5, lt=1)]
 _STRICT = ConfigDict(extra="forbid", strict=True)
 
 
-class GenerateTable(BaseModel):
-    model_config = _STRICT
-
-    model: str | InstanceOf[Model]
-    design: dict[str, Any] = {}
-    truth: dict[str, Number] | str = {}
-    formula: Texts = []
-    links: dict[str, str] = {}
+def _short_for(key: str) -> BeforeValidator:
+    """A plain value stands for a table with that one key."""
+    return BeforeValidator(lambda value: value if isinstance(value, dict | None) else {key: value})
 
 
 class HypothesisTable(BaseModel):
@@ -59,15 +54,53 @@ class FitTable(BaseModel):
     links: dict[str, str] = {}
     design: dict[str, Any] = {}
     resets: Texts = []
-    hypotheses: dict[
-        str, Annotated[HypothesisTable, BeforeValidator(lambda v: {"test": v} if isinstance(v, str) else v)]
-    ] = {}
+    hypotheses: dict[str, Annotated[HypothesisTable, _short_for("test")]] = {}
     threshold: Probability = 0.95
     derived: dict[str, str] = {}
     targets: dict[str, Number] = {}
     loo: bool = False
     two_stage: bool = False
     exclude: Texts = []
+
+
+class FileTable(BaseModel):
+    """A data file, with the reader's options."""
+
+    model_config = _STRICT
+
+    file: Texts
+    columns: dict[str, str] = {}
+    derive: dict[str, str] = {}
+    where: Texts = []
+    milliseconds: bool = False
+    encoding: str = "utf-8"
+    decimal: str | None = None
+
+
+class PilotTable(FileTable):
+    fit: FitTable = FitTable()
+    uncertainty: bool = False
+
+
+class ContaminantTable(BaseModel):
+    model_config = _STRICT
+
+    rate: Number
+    time: Number | None = None
+    column: str | None = None
+
+
+class GenerateTable(BaseModel):
+    model_config = _STRICT
+
+    model: str | InstanceOf[Model]
+    design: dict[str, Any] = {}
+    truth: dict[str, Number] | str = {}
+    formula: Texts = []
+    links: dict[str, str] = {}
+    pilot: Annotated[PilotTable | None, _short_for("file")] = None
+    lapses: Annotated[ContaminantTable | None, _short_for("rate")] = None
+    contaminants: Annotated[ContaminantTable | None, _short_for("rate")] = None
 
 
 class StudyFile(Outputs):

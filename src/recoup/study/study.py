@@ -167,7 +167,7 @@ class Study:
                     for k, v in own.items()
                 }
                 checked = validate(GenerateTable, {**base, **merged})
-                sources[name] = Source(key, self._find_model(checked.model), checked)
+                sources[name] = Source(key, self._find_model(checked.model), checked, self.folder)
         # What only some of the generators can use is not handed to the others.
         for name, source in sources.items():
             for key, takes in (
@@ -238,7 +238,7 @@ class Study:
             if name not in words and not all(source.takes_setting(name) for source in sources):
                 raise RecoupError(f"solve.vary: {unknown('setting', name, ['trials', 'subjects'])}")
             on_grid = any(name in axis.names for axis in self.axes)
-            if not on_grid and any(name not in source.table.design for source in sources):
+            if not on_grid and not all(source.states(name) for source in sources):
                 unstated[name] = least
         return unstated
 
@@ -249,7 +249,7 @@ class Study:
             values = {n: v for axis, i in zip(self.axes, index) for n, v in zip(axis.names, axis.points[i])}
             source = self._sources[str(values.get(GENERATOR, ""))]
             try:
-                unstated = {n: v for n, v in self._unstated.items() if n not in source.table.design}
+                unstated = {n: v for n, v in self._unstated.items() if not source.states(n)}
                 cell = build_cell(index, {**values, **unstated}, source, self._fits)
                 cell = dataclasses.replace(cell, values=values)
                 with located(source.key):
@@ -275,6 +275,8 @@ class Study:
                 raise RecoupError(f"{error} (In the cell {at}.)" if any(index) else str(error)) from None
             if cell.generator.experiment.subjects > 1 and not truth.deviations:
                 notes["The generator has no subject terms, so its subjects are identical."] = None
+            if cell.generator.pilot:
+                notes[cell.generator.pilot.note] = None
             cells.append(cell)
         words = set(re.findall(r"\w+", " ".join(_texts([self.file.generate, self._keys.get("fit")]))))
         for name in (name for axis in self.axes for name in axis.names):

@@ -125,7 +125,9 @@ def replay(
 
 def _stored_study(plan: Plan) -> Study:
     try:
-        return Study(**{key: plan.study[key] for key in ("generate", "grid", "fit") if key in plan.study})
+        return Study(
+            **{key: plan.study[key] for key in ("generate", "grid", "fit", "solve") if key in plan.study}
+        )
     except RecoupError as error:
         raise RecoupError(
             f"cannot rebuild the stored study, so name its file with --study. {error}"

@@ -149,6 +149,7 @@ class Simulation:
         for cell in self.study.cells:
             experiment, model = cell.generator.experiment, cell.generator.model
             layout += [SUBJECT, *experiment.between, *experiment.within, *sorted(experiment.covariates)]
+            layout += [*(experiment.given.columns if experiment.given else ()), *experiment.trial_settings]
             data += [column.name for column in model.columns]
             data += [*_per_trial_settings(cell), *experiment.trial_settings]
             true += [f"true_{name}" for name in model.parameter_names if self.truths]
