@@ -1,0 +1,1 @@
+"""recoup against tuned peers. docs/performance.md gives the method."""
