@@ -77,3 +77,8 @@ def test_a_zero_interval_pins_the_refractory_period(method):
     record = fit_record("berm", {"irt": irt}, method=method)
     assert [by_name(record, key)["delta"] for key in ("estimate", "sd", "upper")] == [0, 0, 0]
     assert by_name(record, "estimate")["p"] == pytest.approx(0.75, abs=0.1)
+
+
+def test_a_hierarchy_of_one_subject_fits():
+    record = fit_record(normal_mean, {**Y, "id": np.zeros(20)}, formula="m ~ 1 + (1 | id)")
+    assert record.values["subject_estimate"][0, 0] == pytest.approx(Y["y"].mean(), abs=4 * 20**-0.5 / 20 + 0.01)

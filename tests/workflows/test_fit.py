@@ -191,3 +191,14 @@ class TestPredictions:
         recoded = predictions.as_recorded(recoup.fit("wiener", data, design={"deadline": 0.7}).fits[0].group)
         assert_array_equal(recoded["rt"], data["rt"].clip(upper=0.7))
         assert_array_equal(recoded["response"], data["response"] * (data["rt"] < 0.7))
+
+
+def test_two_models_share_the_log_survivor_plot():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"irt": 0.1 + rng.exponential(np.where(rng.random(200) < 0.8, 0.5, 20))})
+    berm, biexponential = (recoup.fit(model, frame, seed=1) for model in ("berm", "biexponential"))
+    legend = berm.against(biexponential).figures()["log_survivor"].legends[0]
+    texts = " ".join(text.get_text() for text in legend.get_texts())
+    assert "berm" in texts and "biexponential" in texts
+    with pytest.raises(recoup.RecoupError, match="same data"):
+        berm.against(recoup.fit("berm", frame[1:], seed=1))

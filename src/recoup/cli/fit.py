@@ -54,6 +54,7 @@ def fit(
     milliseconds: Annotated[bool, typer.Option("--milliseconds", help="The times are in ms.")] = False,
     encoding: Annotated[str, _option("--encoding", "NAME", "Of the data files.")] = "utf-8",
     decimal: Annotated[str | None, _option("--decimal", "MARK", "'.' or ',' if it is unclear.")] = None,
+    against: Annotated[Many, _option("--against", "MODEL", "Fit it too, with its defaults; draw both.")] = None,
     seed: Seed = None,
     out: Annotated[Path | None, _option("--out", "FILE.csv", "One row per group and parameter.")] = None,
     report: Annotated[Path | None, _option("--report", "DIR", "All tables, and the pictures.")] = None,
@@ -70,12 +71,26 @@ def fit(
     positional, settings = _method_settings(arguments, method, flags)
     if len(positional) < 2:
         raise RecoupError("give a model and at least one data file: recoup fit MODEL DATA...")
+    common: dict[str, Any] = {
+        "by": by or (),
+        "method": method,
+        "design": values("--design", design),
+        "resets": resets or [],
+        "exclude": exclude or [],
+        "loo": loo,
+        "columns": pairs("--column", columns),
+        "derive": pairs("--derive", derive),
+        "where": where or (),
+        "milliseconds": milliseconds,
+        "encoding": encoding,
+        "decimal": decimal,
+        **settings,
+    }
+    rivals = [observe(rival, positional[1:], **common) for rival in against or ()]
     observed = observe(
         positional[0],
         positional[1:],
-        by=by or (),
         formula=formula or [],
-        method=method,
         priors=pairs("--prior", priors),
         fixed=values("--fixed", fixed),
         start=values("--start", start),
@@ -83,27 +98,19 @@ def fit(
         hypotheses=_hypotheses(hypotheses),
         threshold=threshold,
         derived=pairs("--derived", derived),
-        design=values("--design", design),
-        resets=resets or [],
-        exclude=exclude or [],
         two_stage=two_stage,
-        loo=loo,
-        columns=pairs("--column", columns),
-        derive=pairs("--derive", derive),
-        where=where or (),
-        milliseconds=milliseconds,
-        encoding=encoding,
-        decimal=decimal,
-        **settings,
+        **common,
     )
     check_outputs(observed, out, report)
     with console(stderr=True).status("Fitting"):
         result = fit_observed(observed, seed)
+        result = result.against(*(fit_observed(rival, result.seed) for rival in rivals))
     try:
         if out:  # before anything is printed, in case the reader of a pipe has left
             rows = result.to_csv(out)
     finally:
-        say(result)
+        for shown in (result, *result.rivals):
+            say(shown)
     if out:
         say(f"Wrote {rows:,} rows to {out}")
     if report:

@@ -23,7 +23,7 @@ _COMPILED: dict[tuple[Kernel, int], Any] = {}
 
 def _translator() -> Any:
     if not (importlib.util.find_spec("pymc") and importlib.util.find_spec("nutpie")):
-        raise RecoupError("this needs PyMC and nutpie. Install them with: pip install 'recoup[pymc]'")
+        raise RecoupError("this needs PyMC and nutpie. Install them with: pip install pymc nutpie")
     return importlib.import_module("recoup.posterior.pymc_model")
 
 

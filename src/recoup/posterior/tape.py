@@ -40,8 +40,8 @@ class Tape:
     def _allocate(self, left: Any, right: Any, constants: Any) -> "Node":
         slots = np.arange(self._size, self._size + left.size).reshape(left.shape)
         self._size += slots.size
-        self._left.append(left.ravel())
-        self._right.append(right.ravel())
+        self._left.append(left.flatten())  # a copy, since a node's slots may be reassigned
+        self._right.append(right.flatten())
         self._constants.append(constants.ravel())
         return Node(self, slots)
 

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from recoup.errors import RecoupError, RecoupWarning, require_known
 from recoup.store.columns import TABLES, csv_path, inert
 from recoup.store.folder import write_whole
@@ -31,17 +33,33 @@ MOST_GROUPS_DRAWN = 50
 class FitResult:
     """The fits of one data set. Print it for the summary; `result["d01"]` is one group of several."""
 
-    def __init__(self, observed: Observed, fits: Sequence[GroupFit]) -> None:
-        self.observed, self.fits, self.seed = observed, fits, fits[0].seed
+    def __init__(self, observed: Observed, fits: Sequence[GroupFit], rivals: Sequence["FitResult"] = ()) -> None:
+        self.observed, self.fits, self.seed, self.rivals = observed, fits, fits[0].seed, rivals
+
+    def against(self, *rivals: "FitResult") -> "FitResult":
+        """The same result, whose pictures also show the predictions of other fits of the same data."""
+        for rival in rivals:
+            same = len(rival.fits) == len(self.fits) and all(
+                np.array_equal(ours.group.columns[column.name], theirs.group.columns.get(column.name, ()))
+                for ours, theirs in zip(self.fits, rival.fits)
+                for column in ours.group.fit.model.columns
+            )
+            if not same:
+                raise RecoupError("only fits of the same data, in the same groups, can share pictures")
+        return FitResult(self.observed, self.fits, rivals)
+
+    def _part(self, index: int) -> "FitResult":
+        rivals = [rival._part(index) for rival in self.rivals if rival.fits[index].finished]
+        return FitResult(self.observed, [self.fits[index]], rivals)
 
     def __getitem__(self, label: Any) -> "FitResult":
-        groups = {", ".join(fitted.group.label.values()): fitted for fitted in self.fits}
+        groups = {", ".join(fitted.group.label.values()): index for index, fitted in enumerate(self.fits)}
         wanted = ", ".join(map(str, label if isinstance(label, tuple) else [label]))
         require_known("group", wanted, groups)
-        return FitResult(self.observed, [groups[wanted]])
+        return self._part(groups[wanted])
 
     def __iter__(self) -> Iterator["FitResult"]:
-        return (FitResult(self.observed, [fitted]) for fitted in self.fits)
+        return map(self._part, range(len(self.fits)))
 
     def __repr__(self) -> str:
         return self._summary
@@ -89,25 +107,27 @@ class FitResult:
         return to_arviz(self._only(), draws)
 
     def figures(self) -> "dict[str, Figure]":
-        """The data under the fit's predictions, or alone if those lack a setting."""
+        """The data under the predictions of this fit and its rivals, or alone if those lack a setting."""
         import pandas as pd
 
         from recoup.report.predictive import fit_figures
 
-        fitted = self._only()
-        group, predicted = fitted.group, self._predicted(fitted)
-        data_sets = [dict(zip(predicted, columns)) for columns in zip(*predicted.values())]
+        group, replicated = self._only().group, {}
+        for fitted in (self._only(), *(rival._only() for rival in self.rivals)):
+            predicted, name = self._predicted(fitted), fitted.group.fit.model.name
+            label = name if name not in replicated else f"{name} {len(replicated) + 1}"
+            replicated[label] = [dict(zip(predicted, columns)) for columns in zip(*predicted.values())]
         return fit_figures(
             group.fit.model,
             pd.DataFrame({**group.columns, **predictions.as_recorded(group)}),
-            {group.fit.model.name: data_sets},
+            replicated,
             subject=group.subject,
             conditions=group.conditions,
         )
 
     def write_report(self, folder: PathLike) -> None:
         """The summary, every table that has rows, and the pictures, in place of an earlier report's."""
-        folder, text = report_folder(folder, self.observed.files), f"{self}\n"
+        folder, text = report_folder(folder, self.observed.files), "".join(f"{result}\n" for result in (self, *self.rivals))
         if len(self.fits) > MOST_GROUPS_DRAWN:
             warnings.warn(f"the report draws only the first {MOST_GROUPS_DRAWN} groups", RecoupWarning, 2)
         for earlier in _report_files(folder):
