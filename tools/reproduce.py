@@ -26,7 +26,9 @@ def keep(source: Path, target: Path) -> None:
     for path in (*source.glob("*.csv"), *source.glob("tables/*.csv")):
         pd.read_csv(path).to_csv(target / path.name, index=False, float_format="%.5g")
     for path in source.glob("figures/*.png"):
-        Image.open(path).convert("RGB").quantize(128, dither=Image.Dither.NONE).save(target / path.name, optimize=True)
+        Image.open(path).convert("RGB").quantize(128, dither=Image.Dither.NONE).save(
+            target / path.name, optimize=True
+        )
 
 
 def cswald_example(folder: Path) -> None:
@@ -41,7 +43,9 @@ def berm_examples(folder: Path) -> None:
     data = recoup.simulate(study, replicates=1)
     for name, p, trials in (("design_1", 0.4, 200), ("design_2", 0.93, 400)):
         irts = data.query(f"p == {p} and trials == {trials} and fixed_counts")[["irt"]]
-        berm, biexponential = (recoup.fit(m, irts, method="mle", seed=study.seed) for m in ("berm", "biexponential"))
+        berm, biexponential = (
+            recoup.fit(m, irts, method="mle", seed=study.seed) for m in ("berm", "biexponential")
+        )
         berm.against(biexponential).write_report(folder / name)
         keep(folder / name, RESULTS / folder.name / f"example_{name}")
 

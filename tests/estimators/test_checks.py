@@ -81,4 +81,6 @@ def test_a_zero_interval_pins_the_refractory_period(method):
 
 def test_a_hierarchy_of_one_subject_fits():
     record = fit_record(normal_mean, {**Y, "id": np.zeros(20)}, formula="m ~ 1 + (1 | id)")
-    assert record.values["subject_estimate"][0, 0] == pytest.approx(Y["y"].mean(), abs=4 * 20**-0.5 / 20 + 0.01)
+    assert record.values["subject_estimate"][0, 0] == pytest.approx(
+        Y["y"].mean(), abs=4 * 20**-0.5 / 20 + 0.01
+    )

@@ -54,7 +54,9 @@ def fit(
     milliseconds: Annotated[bool, typer.Option("--milliseconds", help="The times are in ms.")] = False,
     encoding: Annotated[str, _option("--encoding", "NAME", "Of the data files.")] = "utf-8",
     decimal: Annotated[str | None, _option("--decimal", "MARK", "'.' or ',' if it is unclear.")] = None,
-    against: Annotated[Many, _option("--against", "MODEL", "Fit it too, with its defaults; draw both.")] = None,
+    against: Annotated[
+        Many, _option("--against", "MODEL", "Fit it too, with its defaults; draw both.")
+    ] = None,
     seed: Seed = None,
     out: Annotated[Path | None, _option("--out", "FILE.csv", "One row per group and parameter.")] = None,
     report: Annotated[Path | None, _option("--report", "DIR", "All tables, and the pictures.")] = None,

@@ -8,7 +8,7 @@ import typer
 
 from recoup.cli.output import console, say
 from recoup.cli.results import show_summary
-from recoup.errors import require_known
+from recoup.shipped import shipped_text
 
 Spec = Annotated[Path, typer.Argument(metavar="SPEC", help="The study file.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The results folder.  [default: runs/NAME]")]
@@ -71,9 +71,4 @@ def cluster_file(
     name: Annotated[str, typer.Argument(metavar="NAME", help="local, slurm, pbs, sge, lsf or slurm-array.")],
 ) -> None:
     """Print a commented cluster file, or a job array script, to start from."""
-    package = Path(__file__).parents[1]
-    # Inside an installed package, and beside src/ in a checkout.
-    folder = next(path for root in (package, package.parents[1]) if (path := root / "dask_config").is_dir())
-    files = {path.stem: path for path in sorted(folder.iterdir())}
-    require_known("cluster file", name, files)
-    print(files[name].read_text(), end="")
+    print(shipped_text("dask_config", "cluster file", name), end="")

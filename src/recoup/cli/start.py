@@ -21,18 +21,23 @@ def new(
     model: Annotated[
         str | None, typer.Option(metavar="NAME", help="A study's model, or FILE.py:name.")
     ] = None,
+    source: Annotated[
+        str | None, typer.Option("--from", metavar="NAME", help="Copy a shipped study, such as bart_4par.")
+    ] = None,
 ) -> None:
     """Write a starter model or study that works as it is."""
-    from recoup.workflows.new import DEFAULT_MODEL, new_model, new_study
+    from recoup.workflows.new import DEFAULT_MODEL, copy_study, new_model, new_study
 
     if kind in _SUFFIXES:
         path = Path(f"{str(file or f'my_{kind}').removesuffix(_SUFFIXES[kind])}{_SUFFIXES[kind]}")
     elif file or (path := Path(kind)).suffix not in _SUFFIXES.values():
         raise RecoupError("write `recoup new model [FILE.py]` or `recoup new study [FILE.toml]`")
-    if path.suffix == ".toml":
+    if (model and source) or (path.suffix != ".toml" and (model or source)):
+        raise RecoupError("a new study takes --model or --from, and a new model neither")
+    if source:
+        copy_study(path, source)
+    elif path.suffix == ".toml":
         new_study(path, model or DEFAULT_MODEL)
-    elif model:
-        raise RecoupError("--model names the model of a new study")
     else:
         new_model(path)
     say(f"Wrote {path}. Next: recoup check {shlex.quote(str(path))}")

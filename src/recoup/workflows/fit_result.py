@@ -33,7 +33,9 @@ MOST_GROUPS_DRAWN = 50
 class FitResult:
     """The fits of one data set. Print it for the summary; `result["d01"]` is one group of several."""
 
-    def __init__(self, observed: Observed, fits: Sequence[GroupFit], rivals: Sequence["FitResult"] = ()) -> None:
+    def __init__(
+        self, observed: Observed, fits: Sequence[GroupFit], rivals: Sequence["FitResult"] = ()
+    ) -> None:
         self.observed, self.fits, self.seed, self.rivals = observed, fits, fits[0].seed, rivals
 
     def against(self, *rivals: "FitResult") -> "FitResult":
@@ -127,7 +129,10 @@ class FitResult:
 
     def write_report(self, folder: PathLike) -> None:
         """The summary, every table that has rows, and the pictures, in place of an earlier report's."""
-        folder, text = report_folder(folder, self.observed.files), "".join(f"{result}\n" for result in (self, *self.rivals))
+        folder, text = (
+            report_folder(folder, self.observed.files),
+            "".join(f"{result}\n" for result in (self, *self.rivals)),
+        )
         if len(self.fits) > MOST_GROUPS_DRAWN:
             warnings.warn(f"the report draws only the first {MOST_GROUPS_DRAWN} groups", RecoupWarning, 2)
         for earlier in _report_files(folder):

@@ -10,6 +10,7 @@ import numpy as np
 from recoup.errors import RecoupError
 from recoup.models.catalogue import find_model
 from recoup.models.user_code import names_a_file
+from recoup.shipped import shipped_text
 from recoup.workflows.check.probe import guessed_settings, prior_sample
 
 DEFAULT_MODEL = "bandit_rw"
@@ -53,15 +54,23 @@ def new_study(path: Path, reference: str = DEFAULT_MODEL) -> None:
     )
 
 
+def copy_study(path: Path, name: str) -> None:
+    _create(path, shipped_text("studies", "study", name))
+
+
 def _quoted_key(name: str) -> str:
     return name if name.isascii() else f'"{name}"'
 
 
 def _write(path: Path, starter: str, **fields: str) -> None:
     template = Template((Path(__file__).parent / "starters" / f"{starter}.txt").read_text("utf-8"))
+    _create(path, template.substitute(fields))
+
+
+def _create(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with path.open("x", encoding="utf-8") as file:
-            file.write(template.substitute(fields))
+            file.write(text)
     except FileExistsError:
         raise RecoupError(f"{path} exists already; choose another name") from None
