@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from recoup.estimators.triangles import cholesky
 from recoup.numerics.compile import compiled, leaf
 from recoup.posterior.density import Density, Floats, log_density, new_workspace
 
@@ -103,3 +104,26 @@ def curvature(density: Density, position: Floats) -> tuple[Floats, Floats]:
             result[j, i] += (behind[j] - ahead[j]) / 4e-5
     log_density(density, work, position, ahead)
     return ahead, result
+
+
+@compiled
+def laplace_factor(density: Density, mode: Floats) -> Floats:
+    """The lower Cholesky factor of the normal approximation's covariance, never far wider than the prior's."""
+    precision, size = curvature(density, mode)[1], len(mode)
+    # Factoring the precision in reverse order makes its inverse factor a lower one too.
+    reverse, ridge = np.empty((size, size)), 0.1
+    while True:
+        for i in range(size):
+            for j in range(size):
+                reverse[i, j] = precision[size - 1 - i, size - 1 - j] + ridge * (i == j)
+        if cholesky(reverse, 0.05) or ridge > 1e300:
+            break
+        ridge *= 3
+    factor = np.zeros((size, size))
+    for j in range(size):
+        for i in range(j, size):
+            rest = 1.0 * (i == j)
+            for k in range(j, i):
+                rest -= reverse[size - 1 - k, size - 1 - i] * factor[k, j]
+            factor[i, j] = rest / reverse[size - 1 - i, size - 1 - i]
+    return factor

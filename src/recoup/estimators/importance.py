@@ -10,18 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from recoup.estimators import mixture as mixtures
+from recoup.estimators.bfgs import laplace_factor
 from recoup.estimators.method import Draws, Problem, Start
 from recoup.estimators.mixture import Mixture
-from recoup.estimators.starts import find_maxima, laplace_factor, starting_points
+from recoup.estimators.starts import find_maxima, starting_points
+from recoup.estimators.triangles import squared_distance
 from recoup.numerics import exp
 from recoup.numerics.compile import compiled
-from recoup.posterior.posterior import Posterior, Space
+from recoup.posterior.density import Density
+from recoup.posterior.posterior import Posterior
 from recoup.posterior.table import Floats
 
 MAX_COORDINATES = 12
 
 _ROUNDS = 12
-_FIRST_POINTS, _SCOUTING_POINTS = 768, 400
+_FIRST_POINTS, _SCOUTING_POINTS = 704, 400
 _READY_ESS = 300  # of all points so far, before a full round is worth trying
 _POINTS_PER_ESS = 2.75
 _GROWTH = 1.3
@@ -48,7 +51,9 @@ class _Moments(NamedTuple):
 
 def sample(posterior: Posterior, start: Start, rng: np.random.Generator, min_ess: float) -> Draws:
     space = posterior.unbounded
-    proposal = _around_modes(space, starting_points(posterior, space, start, rng, 3))
+    proposal = _around_modes(
+        space.density, *find_maxima(space, starting_points(posterior, space, start, rng, 3), 1e-2)
+    )
     history = _History()
     earlier, count, full = None, _FIRST_POINTS, _POINTS_PER_ESS * min_ess
     for done in range(1, _ROUNDS + 1):
@@ -76,14 +81,11 @@ def sample(posterior: Posterior, start: Start, rng: np.random.Generator, min_ess
     problem = (
         None if passed else Problem("low_ess", f"importance sampling reached an ESS of {latest.size:.0f}")
     )
-    kept = latest.weights > 0
+    weights, kept = latest.weights, np.flatnonzero(latest.weights)
+    best = points[:, kept[log_likelihood[kept].argmax()]]
+    values, log_likelihood = values.take(kept, axis=1), log_likelihood[kept]
     return Draws(
-        "importance",
-        values[:, kept],
-        log_likelihood[kept],
-        latest.ess,
-        weights=latest.weights[kept],
-        problem=problem,
+        "importance", values, log_likelihood, latest.ess, weights=weights[kept], problem=problem, best=best
     )
 
 
@@ -116,27 +118,29 @@ def _moments(log_weights: Floats, values: Floats) -> _Moments:
     return _Moments(weights, 1 / squares, summary[0], summary[1], summary[2], sd_error, remoteness)
 
 
-def _around_modes(space: Space, starts: Floats) -> Mixture:
-    """A narrow and a wide component on each mode, and one that spans the prior."""
-    modes, heights = find_maxima(space, starts, 1e-2)
-    centres: list[Floats] = []
-    factors: list[Floats] = []
-    masses = []
-    for mode, height in zip(modes, heights):
-        distances = (
-            np.sum(np.linalg.solve(factor, mode - centre) ** 2) for centre, factor in zip(centres, factors)
-        )
-        if height > heights[0] - 20 and all(distance > 2 for distance in distances):
-            root = laplace_factor(space, mode)
-            centres.append(mode)
-            factors.append(np.linalg.cholesky(root @ root.T))
-            masses.append(np.exp(height - heights[0]) * factors[-1].diagonal().prod())
-    shares = np.sqrt(masses) / np.sqrt(masses).sum()
-    return Mixture(
-        np.array([*shares, *(0.25 * shares), 0.15]),
-        np.array([*centres, *centres, np.zeros(space.dimension)]),
-        np.array([*factors, *(2.5 * factor for factor in factors), np.eye(space.dimension)]),
-    )
+@compiled
+def _around_modes(density: Density, modes: Floats, heights: Floats) -> Mixture:
+    """A narrow and a wide component on each distinct mode, highest first, and one that spans the prior."""
+    most, size = 2 * len(modes) + 1, modes.shape[1]
+    shares, centres, factors = np.zeros(most), np.zeros((most, size)), np.zeros((most, size, size))
+    found, total = 0, 0.0
+    for index in range(len(modes)):
+        distinct = heights[index] > heights[0] - 20
+        for earlier in range(0, found, 2):
+            distinct &= squared_distance(factors[earlier], centres[earlier], modes[index]) > 2
+        if distinct:
+            factor, mass = laplace_factor(density, modes[index]), np.exp(heights[index] - heights[0])
+            for i in range(size):
+                mass *= factor[i, i]
+                centres[found, i] = centres[found + 1, i] = modes[index, i]
+                for j in range(size):
+                    factors[found, i, j], factors[found + 1, i, j] = factor[i, j], 2.5 * factor[i, j]
+            shares[found], shares[found + 1] = np.sqrt(mass), 0.2 * np.sqrt(mass)
+            found, total = found + 2, total + np.sqrt(mass)
+    shares[found] = 0.12 * total
+    for i in range(size):
+        factors[found, i, i] = 1.0
+    return Mixture(shares[: found + 1], centres[: found + 1], factors[: found + 1])
 
 
 class _History:

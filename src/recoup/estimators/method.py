@@ -38,6 +38,8 @@ class Draws:
     problem: Problem | None = None
     is_own: bool = False
     """Whether a user's function made them, so that recoup's priors and likelihood played no part."""
+    best: Floats | None = None
+    """The most likely draw in unbounded coordinates, if the method has them at hand."""
 
     def resampled(self, rng: np.random.Generator, count: int) -> Floats:
         """Equally weighted values, by (name, draw)."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from recoup.estimators.triangles import cholesky
 from recoup.numerics.compile import compiled, inlined, leaf
 from recoup.posterior.table import Floats, Integers
 
@@ -38,20 +39,6 @@ def _standard_points(size: int) -> Floats:
     return np.ascontiguousarray(
         special.ndtri(uniform[1:]) / np.sqrt(special.chdtri(degrees, uniform[0]) / degrees)
     )
-
-
-@leaf
-def _cholesky(matrix: Floats) -> None:
-    """In place, from the lower triangle. A direction without spread gets a little."""
-    for i in range(len(matrix)):
-        for j in range(i + 1):
-            rest = matrix[i, j]
-            for k in range(j):
-                rest -= matrix[i, k] * matrix[j, k]
-            matrix[i, j] = (
-                np.sqrt(max(rest, 1e-12 * matrix[i, i] + 1e-300)) if i == j else rest / matrix[j, j]
-            )
-            matrix[j, i] = matrix[i, j] if i == j else 0.0
 
 
 @leaf
@@ -169,7 +156,7 @@ def _refine(mixture: Mixture, points: Floats, weights: Floats, floor: Floats) ->
                     for n in range(count):
                         moment += pull[n] * row[n] * other[n]
                     scale[i, j] = (moment + floor[i, j]) / (mass + 1)
-            _cholesky(scale)
+            cholesky(scale, 1e-300)
 
 
 def sample(mixture: Mixture, count: int, rng: np.random.Generator) -> tuple[Mixture, Floats]:

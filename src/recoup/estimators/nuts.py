@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from recoup.estimators.bfgs import laplace_factor
 from recoup.estimators.diagnostics import judge_chains
 from recoup.estimators.guiding import first_guided_space, guided_around
 from recoup.estimators.method import Draws, Method, Settings, Start
-from recoup.estimators.starts import find_maxima, given_point, laplace_factor, starting_points
+from recoup.estimators.starts import find_maxima, given_point, starting_points
 from recoup.estimators.trajectories import Chain, Metric, run_chain
 from recoup.posterior.posterior import Posterior, Space
 from recoup.posterior.table import Floats
@@ -44,7 +45,7 @@ class Sampler:
         else:
             space = posterior.unbounded
             mode = find_maxima(space, starting_points(posterior, space, start, rng, 4), 1e-3)[0][0]
-            self._begin(space, mode, settings.chains, laplace_factor(space, mode))
+            self._begin(space, mode, settings.chains, laplace_factor(space.density, mode))
             if start:
                 self.positions = [given_point(posterior, start)[:, 0]] * settings.chains
         self.adapt(settings.warmup, settings.target_accept)

@@ -128,11 +128,11 @@ def _edge(posterior: Posterior, name: str, values: Floats) -> tuple[float, float
 
 def highest_log_likelihood(posterior: Posterior, draws: Draws) -> float:
     """The maximum nearest to the best draw, for information criteria."""
-    best, space = int(np.nanargmax(draws.log_likelihood)), posterior.unbounded.weighted(prior=False)
-    point = space.locate(
-        dict(zip(posterior.structure.names, draws.values[:, best])), np.zeros((space.dimension, 1))
-    )
-    positions, heights = climb(space.density, np.ascontiguousarray(point.T), 1e-5)
+    best, space, point = draws.log_likelihood.argmax(), posterior.unbounded.weighted(prior=False), draws.best
+    if point is None:
+        values = dict(zip(posterior.structure.names, draws.values[:, best]))
+        point = space.locate(values, np.zeros((space.dimension, 1)))[:, 0]
+    positions, heights = climb(space.density, np.array([point]), 1e-5)
     genuine = (
         posterior.model.spurious is None or _spurious(posterior, space.values(positions.T)[:, 0]) is None
     )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from recoup.errors import RecoupError
-from recoup.estimators.bfgs import climb, curvature
+from recoup.estimators.bfgs import climb
 from recoup.estimators.method import Start
 from recoup.posterior.posterior import Posterior, Space
 from recoup.posterior.structure import Structure
@@ -60,20 +60,14 @@ def starting_points(
     points = suggested_points(posterior)
     if not points.size:
         candidates = rng.standard_normal((space.dimension, _CANDIDATES_PER_START * count))
-        points = candidates[:, np.argsort(-space.evaluate(candidates)[0])[: count - bool(start)]]
-    return np.ascontiguousarray(np.hstack([given, points]).T)
+        points = candidates[:, (-space.evaluate(candidates)[0]).argsort()[: count - bool(start)]]
+    return np.concatenate([given.T, points.T]).copy()
 
 
 def find_maxima(space: Space, points: Floats, tolerance: float) -> tuple[Floats, Floats]:
     """Positions and heights, from the highest down."""
     positions, heights = climb(space.density, points, tolerance)
-    order = np.argsort(-heights, kind="stable")[: np.isfinite(heights).sum()]
+    order = (-heights).argsort(kind="stable")[: np.count_nonzero(heights > -np.inf)]
     if not order.size:
         raise RecoupError("the likelihood is zero, or its gradient not finite, at every starting point")
     return positions[order], heights[order]
-
-
-def laplace_factor(space: Space, mode: Floats) -> Floats:
-    """A square root of the normal approximation's covariance, never far wider than the prior's."""
-    precisions, directions = np.linalg.eigh(curvature(space.density, mode)[1])
-    return directions / np.sqrt(np.maximum(precisions, 0.25))  # type: ignore[no-any-return]

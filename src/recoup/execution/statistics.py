@@ -90,15 +90,29 @@ def _describe_point(point: Point, quantities: Quantities) -> Floats:
 
 def correlations(result: Result, count: int) -> Floats:
     """Between the first `count` values."""
-    if isinstance(result, Point):
-        scaled = _slopes(result, lambda values: values[:count])[1]
-    else:
-        values, weights = result.values[:count], weights_of(result)
-        scaled = (values - np.einsum("ij,j->i", values, weights)[:, None]) * np.sqrt(weights)
-    covariance = np.einsum("ik,jk->ij", scaled, scaled)
-    sds = np.sqrt(covariance.diagonal())
-    with np.errstate(all="ignore"):
-        return covariance / (sds[:, None] * sds)  # type: ignore[no-any-return]
+    if isinstance(result, Draws):
+        return _correlations(np.ascontiguousarray(result.values[:count]), weights_of(result))
+    slopes = _slopes(result, lambda values: values[:count])[1]
+    return _correlations(np.hstack([slopes, -slopes]), np.ones(2 * slopes.shape[1]))
+
+
+@compiled
+def _correlations(values: Floats, weights: Floats) -> Floats:
+    means, out = np.zeros(len(values)), np.empty((len(values), len(values)))
+    for i in range(len(values)):
+        total = weight = 0.0
+        for draw in range(len(weights)):
+            total += weights[draw] * values[i, draw]
+            weight += weights[draw]
+        means[i] = total / weight
+        for j in range(i, -1, -1):
+            total = 0.0
+            for draw in range(len(weights)):
+                total += weights[draw] * (values[i, draw] - means[i]) * (values[j, draw] - means[j])
+            out[i, j] = out[j, i] = total if i == j else total / np.sqrt(out[i, i] * out[j, j])
+    for i in range(len(values)):
+        out[i, i] = 1.0 if out[i, i] > 0 else np.nan
+    return out
 
 
 def centre(result: Result) -> Floats:

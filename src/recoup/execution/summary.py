@@ -122,10 +122,10 @@ def _add_diagnostics(record: Record, posterior: Posterior, draws: Draws, truth: 
 
 def _log_likelihood_rank(draws: Draws, at_truth: float) -> float:
     """Where the likelihood is flat, many draws tie with the truth, which takes a random place among them."""
-    weights = statistics.weights_of(draws)
-    values, own = np.round(draws.log_likelihood, 8), np.round(at_truth, 8)
-    place = np.random.default_rng(draws.values[0, -1:].view(np.uint64)).random()
-    return min(1.0, float(weights[values < own].sum() + place * weights[values == own].sum()))
+    weights, gaps = statistics.weights_of(draws), draws.log_likelihood - at_truth
+    rank, tied = float(weights @ (gaps < -1e-8)), float(weights @ (np.abs(gaps) <= 1e-8))
+    place = np.random.default_rng(draws.values[0, -1:].view(np.uint64)).random() if tied else 0.0
+    return min(1.0, rank + place * tied)
 
 
 def _add_subjects(record: Record, applied: AppliedFit, draws: Draws) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
@@ -32,7 +32,7 @@ class Space:
 
     def weighted(self, *, prior: bool) -> "Space":
         """What optimisers maximise, which does not depend on the coordinates."""
-        return replace(self, density=self.density._replace(prior_weight=float(prior), jacobian_weight=0.0))
+        return Space(self.density._replace(prior_weight=float(prior), jacobian_weight=0.0), self.recording)
 
     def evaluate(self, points: Floats) -> tuple[Floats, Floats, Floats]:
         """For points by (coordinate, point): log densities, log-likelihoods and values.

@@ -28,6 +28,8 @@ class Reading:
 
     def values(self, terms: Mapping[str, Any], deviations: Mapping[str, Any] | None = None) -> Any:
         """By (..., cell)."""
+        if self.cells.is_plain and not self.expression.names <= self.cells.fixed.keys():
+            return np.asarray(self.expression({**self.cells.fixed, **terms}))[..., None]
         return self.expression(self.cells.natural(terms, deviations, self.expression.names))
 
     def restricted(self, cells: Integers) -> "Reading":
