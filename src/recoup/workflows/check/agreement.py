@@ -59,7 +59,7 @@ def curvature_matches(probes: Sequence[Probe]) -> Iterator[Finding]:
                 yield Finding(
                     "FAILED",
                     f"Simulator and likelihood disagree on the precision of {name}, by a factor of "
-                    f"{ratio:.3g}. Return the sum of the trials' log probabilities, and count each trial once.",
+                    f"{ratio:.3g}. Return the sum of the trials' log probabilities, each counted once.",
                 )
                 return
 

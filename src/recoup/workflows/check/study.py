@@ -20,7 +20,7 @@ from recoup.workflows.check.findings import Finding
 
 # Quick studies get more rounds, as the first includes imports and one fit says little about the cost.
 _SECONDS, _MOST_ROUNDS = 3.0, 20
-_MOST_LISTED = 5
+_MOST_LISTED, _MOST_NOTES = 5, 12
 
 
 def own_models(study: Study) -> dict[Model, dict[str, Any]]:
@@ -38,7 +38,11 @@ def own_models(study: Study) -> dict[Model, dict[str, Any]]:
 
 def differences(study: Study) -> Iterator[Finding]:
     notes = dict.fromkeys([*study.notes, *(note for cell in study.cells for note in _beyond_priors(cell))])
-    yield from (Finding("note", note) for note in notes)
+    # In model recovery, every pair of models differs, which would bury the rest.
+    ordered = sorted(notes, key=lambda note: ("No truth" in note, ": it fits " in note))
+    yield from (Finding("note", note) for note in ordered[:_MOST_NOTES])
+    if len(notes) > _MOST_NOTES:
+        yield Finding("note", f"{len(notes) - _MOST_NOTES:,} more such notes are left out.")
     if not notes:
         yield Finding("ok", "Each fit has the generator's model and design, and a truth for every parameter.")
 
