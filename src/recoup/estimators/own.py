@@ -15,6 +15,7 @@ from recoup.estimators.diagnostics import judge_chains
 from recoup.estimators.method import Method, Point, Result, Settings, Start
 from recoup.models import user_code
 from recoup.models.mistakes import CodeError, Fields, slips_explained
+from recoup.posterior.formulas import INTERCEPT
 from recoup.posterior.posterior import Posterior
 from recoup.posterior.table import Factor, Floats
 
@@ -78,14 +79,25 @@ def _as_result(method: str, posterior: Posterior, found: Any) -> Result:
         if "diverging" in getattr(found, "sample_stats", ()):
             divergences = int(found.sample_stats["diverging"].sum())
         found = found.posterior
-    given = list(map(str, found.keys())) if hasattr(found, "keys") else []
+    given = {str(name): values for name, values in found.items()} if hasattr(found, "items") else {}
+    for name, effects in structure.effects.items():
+        # As when each subject is fitted alone, by a function that knows nothing of formulas.
+        term = f"{name}_{INTERCEPT}"
+        if (
+            effects.population.names == (term,)
+            and not effects.parameter.below
+            and name in given
+            and term not in given
+        ):
+            with np.errstate(all="ignore"):
+                given[term] = effects.link.from_natural(np.asarray(given[name], dtype=float))
     if missing := [name for name in structure.names if name not in given]:
         raise CodeError(
             f"{method} must return an estimate or draws for each of {', '.join(structure.names)}, by name, "
             f"but gave none for {missing[0]}. It returned {', '.join(given) or type(found).__name__}. "
             "List what it does not estimate under `fixed`"
         )
-    arrays = [np.asarray(found[name], dtype=float) for name in structure.names]
+    arrays = [np.asarray(given[name], dtype=float) for name in structure.names]
     if len(shapes := {array.shape for array in arrays}) > 1 or arrays[0].ndim > 2:
         raise CodeError(
             f"{method} must return only numbers, or draws of one shape, (draw,) or (chain, draw), "
@@ -95,7 +107,7 @@ def _as_result(method: str, posterior: Posterior, found: Any) -> Result:
         if not np.isfinite(array).all():
             raise RecoupError(f"{method} returned {name} = {array[~np.isfinite(array)][0]}")
     if arrays[0].size == 1:
-        loglik = float(found["loglik"]) if "loglik" in given else np.nan
+        loglik = float(given["loglik"]) if "loglik" in given else np.nan
         estimates = np.reshape(arrays, (-1, 1))
 
         def values_at(offsets: Floats) -> Floats:

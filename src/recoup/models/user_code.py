@@ -5,6 +5,7 @@ import importlib
 import inspect
 import io
 import linecache
+import marshal
 import pickle
 import pkgutil
 import random
@@ -12,7 +13,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -122,6 +123,8 @@ def global_generators_seeded(seed: int) -> Iterator[None]:
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle drops its file name, which messages need
+            return marshal.loads, (marshal.dumps(value),)
         if is_jitted(value) and value.__module__.startswith("recoup."):
             return pkgutil.resolve_name, (f"{value.__module__}:{value.__name__}",)
         return super().reducer_override(value)

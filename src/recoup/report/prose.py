@@ -56,7 +56,7 @@ def methods(cube: xr.Dataset) -> str:
         sentences.append(
             "All fits used the same data sets." + " Settings are those of the first condition." * (count > 1)
         )
-    if any(described.get("fit", {}).get("method") != "mle" for described in fits.values()):
+    if any(_uses_priors(described.get("fit", {})) for described in fits.values()):
         sentences.append("Priors were restricted to the values that the model allows.")
     sentences.append(count_sentence(cube))
     sentences.append(
@@ -68,6 +68,10 @@ def methods(cube: xr.Dataset) -> str:
         f"The study ran in {f'recoup {version}'.strip()} with seed {cube.attrs.get('seed', 'unknown')}."
     )
     return " ".join(sentences)
+
+
+def _uses_priors(fit: Mapping[str, Any]) -> bool:
+    return fit.get("method") != "mle" and "method_source" not in fit
 
 
 def _generator(table: Mapping[str, Any]) -> str:
@@ -85,7 +89,7 @@ def _fit(name: str, fit: Mapping[str, Any]) -> str:
     method = _METHODS.get(fit.get("method", ""), f"by the method {fit.get('method')}")
     details = [_listed(fit["settings"])] if fit.get("settings") else []
     for key, relation in (("formula", "="), ("priors", "~"), ("fixed", "="), ("start", "=")):
-        if fit.get(key) and not (key == "priors" and fit.get("method") == "mle"):
+        if fit.get(key) and (key != "priors" or _uses_priors(fit)):
             details.append(f"{key} {_listed(fit[key], relation)}")
     opening = f"In the fit {name}, the" if name else "The"
     return (

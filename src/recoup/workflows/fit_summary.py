@@ -127,7 +127,8 @@ def _assumptions(fits: Sequence[GroupFit]) -> list[str]:
         n: p for fitted in fits if fitted.finished for n, p in fitted.group.applied.prior.describe().items()
     }
     title = "Priors (mle uses only their ranges)" if fit.method == "mle" else "Priors"
-    return [*section("Parameters", aligned(meanings)), *section(title, aligned(priors.items()))]
+    used = {} if fit.is_own else priors
+    return [*section("Parameters", aligned(meanings)), *section(title, aligned(used.items()))]
 
 
 def _scale(link: Link | None, below: str | None) -> str:
@@ -176,6 +177,8 @@ def _estimates(fits: Sequence[GroupFit]) -> list[str]:
     terms = [row for row in rows if not row["parameter"].startswith(("sd(", "cor("))]
     is_point = any(isinstance(fitted.result, Point) for fitted in fits)
     kind = "maxima and standard errors" if is_point else "posterior means and SDs"
+    if is_point and fits[0].group.fit.is_own:
+        kind = f"by {fits[0].group.fit.method}"
     if fits[0].group.fit.table.two_stage:
         kind = "means over subjects and their standard errors"
     scale = "; a formula's terms are on its link scale" if specification.formulas else ""

@@ -47,10 +47,11 @@ def curvature_matches(probes: Sequence[Probe]) -> Iterator[Finding]:
     for probe in probes:
         for name in _regular(probe):
             squares, value = probe.scores[name] ** 2, probe.values[name]
-            step = 0.1 / math.sqrt(squares.mean()) if squares.any() else math.inf
-            nearby = [{name: value + step}, {name: value - step}]
-            if not all(probe.allows(**{name: value + side * 10 * step}) for side in (1, -1)):
+            steps = (0.1 / math.sqrt(squares.mean()) / 2**k for k in range(8) if squares.any())
+            inside = (h for h in steps if all(probe.allows(**{name: value + s * 10 * h}) for s in (1, -1)))
+            if not (step := next(inside, None)):
                 continue
+            nearby = [{name: value + step}, {name: value - step}]
             drop = 2 * probe.log_likelihoods() - sum(
                 probe.log_likelihoods(None, **change) for change in nearby
             )

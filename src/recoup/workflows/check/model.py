@@ -18,7 +18,7 @@ from recoup.workflows.check import agreement
 from recoup.workflows.check.findings import Finding
 from recoup.workflows.check.probe import Probe, Values, guessed_settings, prior_sample
 
-_TRUTHS = 3
+_TRUTHS = 5
 _TRIALS = 200
 
 

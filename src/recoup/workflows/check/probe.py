@@ -25,12 +25,18 @@ def prior_sample(model: Model) -> list[Values]:
     draws = JointPrior(specification, Table({}, np.ones(1))).draw(np.random.default_rng(0), _PRIOR_DRAWS)
     ranks = np.array(list(draws.values())).argsort(axis=1).argsort(axis=1) / _PRIOR_DRAWS
     extremity = np.abs(ranks - 0.5).max(axis=0)
+    central = np.flatnonzero(extremity <= np.quantile(extremity, 0.6))
+    # The first few lie far apart, as a mistake may show at one end of a range only.
+    order = [central[extremity[central].argmin()]]
+    for _ in range(8):
+        distances = np.linalg.norm(ranks[:, central, None] - ranks[:, None, order], axis=0)
+        order.append(central[distances.min(axis=1).argmax()])
     return [
         {
             name: float(draws[name][index] if name in draws else specification.fixed[name])
             for name in model.parameter_names
         }
-        for index in np.flatnonzero(extremity <= np.median(extremity))
+        for index in dict.fromkeys([*order, *central])
     ]
 
 
