@@ -3,7 +3,7 @@ import pytest
 from normal_mean import generate, normal_mean, one_replicate
 from scipy import stats
 
-from recoup import RecoupError, Study
+from recoup import Column, Model, Parameter, RecoupError, Study
 from recoup.execution import loo
 
 LEARNER = {
@@ -65,3 +65,33 @@ def test_clocks_and_exclusions_change_the_kind_of_likelihood():
         "density",
         "density with deadline = 2",
     ]
+
+
+def simulate_shifted(rng, design, shift):
+    return shift + rng.exponential(1.0, design.trials)
+
+
+def shifted_log_likelihood(data, shift):
+    return np.sum(shift - data.y) if shift <= data.y.min() else -np.inf
+
+
+@pytest.mark.parametrize("replicate", [1, 2, 3])
+def test_the_trial_that_caps_a_parameter_is_left_out_in_earnest(replicate):
+    model = Model(
+        "shifted",
+        parameters=[Parameter("shift", "uniform(0, 5)", lower=0, cap=lambda data: data.y.min())],
+        columns=[Column("y")],
+        simulate=simulate_shifted,
+        log_likelihood=shifted_log_likelihood,
+        independent_trials=True,
+    )
+    source = {"model": model, "design": {"trials": 20}, "truth": {"shift": 1}}
+    simulated, record = one_replicate(source, replicate, loo=True, ess=10_000)
+
+    def log_evidence(y):
+        return np.log(np.expm1(len(y) * y.min()) / len(y)) - y.sum()
+
+    y = np.sort(simulated.data["y"])
+    exact = sum(log_evidence(y) - log_evidence(np.delete(y, trial)) for trial in range(20))
+    allowed = np.exp(-19 * (y[1] - y[0]))  # the share of the refit that reweighting would see
+    assert record.values["elpd_loo"] == pytest.approx(exact, abs=4 / np.sqrt(10_000 * allowed))

@@ -77,7 +77,7 @@ def summarise(
         _add_criteria(record, posterior, result)
 
     if applied.fit.table.loo and isinstance(result, Draws):
-        out |= psis_loo(posterior, result)
+        out |= psis_loo(posterior, result, applied.fit.estimate)
 
     def judge(hypothesis: Hypothesis) -> dict[str, float]:
         def difference(values: Floats) -> Any:

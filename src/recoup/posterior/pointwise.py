@@ -31,18 +31,20 @@ class Pointwise:
 
     def chunks(self, values: Floats) -> Iterator[Floats]:
         """From values by (name, draw), log-likelihoods by (kind, draw), for a few kinds at a time."""
-        structure, whole, draws = self._structure, self._likelihood, values.shape[1]
-        terms, deviations = structure.unpack(values)
-        step = max(1, _CHUNK // draws)
-        for first in range(0, len(self.repeats), step):
-            blocks, block_of_kind = np.unique(self._block_of_kind[first : first + step], return_inverse=True)
-            natural = structure.restricted(blocks).natural(terms, deviations)
-            shape = draws, len(blocks)
-            theta = np.stack(
-                [np.broadcast_to(natural[n], shape).T for n in structure.model.parameter_names], 1
-            )
-            part = Likelihood(whole.kernel, whole.buffer, whole.spans[first : first + step])
-            yield part.values(theta[block_of_kind])
+        step = max(1, _CHUNK // values.shape[1])
+        return (
+            self.of_kinds(slice(first, first + step), values) for first in range(0, len(self.repeats), step)
+        )
+
+    def of_kinds(self, kinds: slice, values: Floats) -> Floats:
+        structure, whole = self._structure, self._likelihood
+        blocks, block_of_kind = np.unique(self._block_of_kind[kinds], return_inverse=True)
+        natural, shape = (
+            structure.restricted(blocks).natural(*structure.unpack(values)),
+            (values.shape[1], len(blocks)),
+        )
+        theta = np.stack([np.broadcast_to(natural[n], shape).T for n in structure.model.parameter_names], 1)
+        return Likelihood(whole.kernel, whole.buffer, whole.spans[kinds]).values(theta[block_of_kind])
 
 
 def pointwise_log_likelihood(posterior: Posterior, values: Floats) -> Floats:

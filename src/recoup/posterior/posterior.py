@@ -10,6 +10,7 @@ import numpy as np
 
 from recoup.errors import RecoupError
 from recoup.models.kernels import Data, Likelihood, bind, spread_settings
+from recoup.models.model import Parameter
 from recoup.posterior.coordinates import Coordinates, NaturalCoordinates, unconstrain
 from recoup.posterior.density import Density, evaluate
 from recoup.posterior.guided import Guide, GuidedCoordinates
@@ -102,6 +103,21 @@ class Posterior:
             for p in capped
             if p.cap
         }
+
+    def capping_trial(self, parameter: Parameter, rows: Any) -> tuple[int, float, float]:
+        """The trial among these that caps a parameter, the cap, and what it would be without that trial."""
+
+        def cap(some: Any) -> float:
+            return (
+                float(parameter.cap(SimpleNamespace(**self.select(some))))
+                if parameter.cap and len(some)
+                else np.inf
+            )
+
+        suspects = rows
+        while len(suspects) > 1:
+            suspects = min(np.array_split(suspects, 2), key=cap)
+        return int(suspects[0]), cap(rows), cap(rows[rows != suspects[0]])
 
     @functools.cached_property
     def pinned(self) -> frozenset[str]:

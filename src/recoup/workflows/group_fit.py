@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from recoup.errors import RecoupError
 from recoup.estimators.method import Result
 from recoup.execution.summary import summarise
 from recoup.execution.two_stage import fit_in_two_stages
-from recoup.models.model import Parameter
 from recoup.posterior.table import Integers
 from recoup.store.columns import TABLES
 from recoup.store.records import FAILED, Record
@@ -58,20 +56,12 @@ class GroupFit:
         for effects in self.group.applied.structure.effects.values() if self.finished else ():
             parameter = effects.parameter
             is_own = bool(effects.varying.names) or self.group.fit.table.two_stage
-            if is_own != of_subject or math.isinf(cap := self._cap(parameter, rows)):
+            if is_own != of_subject or not (parameter.cap and len(rows)):
                 continue
-            suspects = rows
-            while len(suspects) > 1:
-                early, late = np.array_split(suspects, 2)
-                suspects = early if self._cap(parameter, early) <= self._cap(parameter, late) else late
-            others = self._cap(parameter, rows[rows != suspects[0]])
+            trial, cap, others = self.group.posterior.capping_trial(parameter, rows)
             gap = f" (without it, {others:.4g})" if cap < others < math.inf else ""
-            yield f"{parameter.name} is capped at {cap:.4g} by {self.group.origin(int(suspects[0]))}{gap}"
-
-    def _cap(self, parameter: Parameter, rows: Integers) -> float:
-        if parameter.cap is None or not len(rows):
-            return math.inf
-        return float(parameter.cap(SimpleNamespace(**self.group.posterior.select(rows))))
+            if math.isfinite(cap):
+                yield f"{parameter.name} is capped at {cap:.4g} by {self.group.origin(trial)}{gap}"
 
 
 def keys_of(table: str) -> list[str]:
