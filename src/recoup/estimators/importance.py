@@ -32,7 +32,7 @@ _GROWTH = 1.3
 # A round passes if, besides its ESS,
 _MAX_WEIGHT = 5.0  # no point outweighs this many of the required draws,
 _MAX_SHIFT = 0.15  # no mean has moved by more SDs since the earlier rounds,
-_MAX_SD_ERROR = 0.06  # and the SDs are this precise, which is waived for tails too heavy to allow it.
+_MAX_SD_ERROR = 0.04  # and the SDs are this precise, which is waived for tails too heavy to allow it.
 _ROUNDS_FOR_SDS = 7
 
 
