@@ -21,7 +21,7 @@ DATA_SETS = 5
 
 
 def by_quadrature(posterior, points):
-    """Means, SDs and 95% limits on a grid that closes in on the posterior, from the likelihood and priors alone."""
+    """Means, SDs and 95% limits on a grid that closes in on the posterior, from likelihood and priors."""
     model, specification = posterior.model, posterior.prior.specification
     names = posterior.structure.names
     ranges = [specification.priors[name].quantile(np.array([1e-9, 1 - 1e-7])) for name in names]

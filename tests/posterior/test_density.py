@@ -1,4 +1,4 @@
-"""The recorded density against SciPy, its gradient against differences, and coordinates against each other."""
+"""The density against SciPy, its gradient against differences, and coordinates against each other."""
 
 import numpy as np
 import pytest

@@ -108,7 +108,7 @@ def curvature(density: Density, position: Floats) -> tuple[Floats, Floats]:
 
 @compiled
 def laplace_factor(density: Density, mode: Floats) -> Floats:
-    """The lower Cholesky factor of the normal approximation's covariance, never far wider than the prior's."""
+    """The lower Cholesky factor of the normal approximation's covariance, at most about the prior's."""
     precision, size = curvature(density, mode)[1], len(mode)
     # Factoring the precision in reverse order makes its inverse factor a lower one too.
     reverse, ridge = np.empty((size, size)), 0.1

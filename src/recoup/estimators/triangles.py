@@ -1,4 +1,4 @@
-"""Cholesky factors of small matrices. Calling LAPACK would cost more than the sums, and far more to compile."""
+"""Cholesky factors of small matrices. LAPACK would cost more than the sums, and far more to compile."""
 
 import numpy as np
 

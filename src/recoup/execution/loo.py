@@ -47,7 +47,7 @@ def psis_loo(posterior: Posterior, draws: Draws, estimate: Estimator) -> dict[st
             exact = logsumexp(pointwise.of_kinds(slice(kind, kind + 1), again.values)[0], b=weights_of(again))
         if np.isfinite(exact):
             elpd[kind], shapes[kind] = exact, np.nan
-        else:  # no draw allows the trial, so half a draw's worth is an upper limit, and it counts as unreliable
+        else:  # no draw allows the trial: half a draw's worth is an upper limit, and counts as unreliable
             elpd[kind], shapes[kind] = elpd[kind] - math.log(2 * again.values.shape[1]), np.inf
     return {"elpd_loo": float(pointwise.repeats @ elpd), "pareto_k_max": float(np.fmax.reduce(shapes))}
 
@@ -79,7 +79,7 @@ def _capping_trials(posterior: Posterior, draws: Draws) -> Iterator[int]:
     for name in (name for name in structure.effects if name in posterior.caps):
         parameter, caps = posterior.model.parameter(name), posterior.caps[name]
         for block in np.flatnonzero(np.isfinite(caps)):
-            values = structure.restricted(block[None]).natural(terms, deviations, [name])[name][:, 0]
+            values = structure.restricted(np.array([block])).natural(terms, deviations, [name])[name][:, 0]
             sd = np.sqrt(weights @ (values - weights @ values) ** 2)
             if weights @ (values >= caps[block] - sd) > 0.01:
                 rows = np.arange(posterior.rows)[posterior.rows_of_blocks[block]]

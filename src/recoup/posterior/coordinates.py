@@ -90,7 +90,7 @@ class NaturalCoordinates(Coordinates):
         return value
 
     def deviations(self, count: int, lower: Any, upper: Any, mean: Any) -> Node:
-        deviations = self.new((count,)) - mean
+        deviations: Node = self.new((count,)) - mean
         self.subject_log_prior += walls(deviations, lower, upper)
         return deviations
 

@@ -195,7 +195,8 @@ class Distribution:
             cut._probabilities[0] < cut._probabilities[1] * (1 - 1e-9)
         ):
             raise RecoupError(
-                f"{self.name}(...) has no probability to speak of between {np.max(lower):g} and {np.min(upper):g}"
+                f"{self.name}(...) has no probability to speak of "
+                f"between {np.max(lower):g} and {np.min(upper):g}"
             )
         return cut
 

@@ -69,7 +69,7 @@ def _at(index: Any) -> Any:
 
 @leaf
 def forward(code: Code, values: Floats, lanes: int, scratch: Floats) -> None:
-    """Fill `values`, in which each slot has `lanes` neighbouring numbers. `scratch` has three rows of slots."""
+    """Fill `values`, in which each slot has `lanes` neighbouring numbers. `scratch` is (3, slots)."""
     for step in range(len(code.steps)):
         operation, slots = code.steps[step, 0], code.order[code.steps[step, 1] : code.steps[step, 2]]
         if operation >= LINEAR:

@@ -83,7 +83,7 @@ class Tape:
         return Node(self, np.concatenate([np.empty(0, np.int64), *slots]))
 
     def finish(self) -> Code:
-        """Operations of one kind that do not wait for each other become one step, since each step has a cost."""
+        """Operations of one kind that do not wait for each other become one step, as steps cost time."""
         lists = (self._left, self._right, self._terms, self._weights, self._constants)
         left, right, terms, weights, constants = map(np.concatenate, lists)
         depths = np.zeros(self._size, np.int64)

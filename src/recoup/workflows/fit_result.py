@@ -114,7 +114,8 @@ class FitResult:
 
         from recoup.report.predictive import fit_figures
 
-        group, replicated = self._only().group, {}
+        group = self._only().group
+        replicated: dict[str, Any] = {}
         for fitted in (self._only(), *(rival._only() for rival in self.rivals)):
             predicted, name = self._predicted(fitted), fitted.group.fit.model.name
             label = name if name not in replicated else f"{name} {len(replicated) + 1}"

@@ -131,8 +131,8 @@ def subjects(
 
 def _scatter(cube: xr.Dataset, found: Sequence[Sample], title: str) -> Picture:
     caption = (
-        f"The line is perfect recovery. Shows up to {MOST_POINTS:,} points per fit. A correlation r grows with "
-        "the spread of the truths, so read it with the bias and the slope of truth on estimate."
+        f"The line is perfect recovery. Shows up to {MOST_POINTS:,} points per fit. A correlation r grows "
+        "with the spread of the truths, so read it with the bias and the slope of truth on estimate."
     )
     sheet = Sheet(cube, by_quantity(found), [], title=title, caption=caption)
     shown = {"r": measures.correlation, "bias": measures.bias, "slope": measures.slope}
