@@ -1,8 +1,7 @@
 """What goes into a report: whatever the study declares, and whatever else applies to its cube."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -10,16 +9,18 @@ import xarray as xr
 
 from recoup import analysis
 from recoup.analysis.calibration import FALSE_ALARM
-from recoup.analysis.cube import attribute, grid_axes, grid_columns, labels
+from recoup.analysis.cube import attribute, grid_axes, labels
 from recoup.analysis.model_choice import fits_with
-from recoup.analysis.published import AGREEMENT
 from recoup.analysis.study_file import declared_outputs
 from recoup.analysis.tables import PAIRED_MEASURES
 from recoup.analysis.verdicts import describe_rules
 from recoup.errors import RecoupError
-from recoup.report.labels import cell_label, greek, heading
-from recoup.report.layouts import agreement, as_in_a_paper, readable
-from recoup.study.outputs import CRITERIA, TableSpec
+from recoup.report.declared import declared_tables
+from recoup.report.items import Image, Items, Section, Table
+from recoup.report.labels import heading
+from recoup.report.layouts import readable
+from recoup.report.prose import calibration_sentences
+from recoup.study.outputs import CRITERIA
 
 RECOVERY_COLUMNS = (
     *("parameter", "truth", "bias", "rmse", "coverage", "sd_ratio", "truth_sd", "correlation", "slope"),
@@ -27,36 +28,6 @@ RECOVERY_COLUMNS = (
 )
 MOST_ROWS = 1000
 _ERRORS = "± is one Monte Carlo standard error; brackets hold a 95% Wilson interval."
-
-
-@dataclass(frozen=True)
-class Table:
-    name: str
-    title: str
-    remark: str
-    numbers: pd.DataFrame
-    """Everything, unrounded."""
-    text: pd.DataFrame
-    folded: bool = False
-
-
-@dataclass(frozen=True)
-class Image:
-    name: str
-    title: str
-    png: bytes
-    pdf: bytes
-    width: int
-    """On the page, in pixels."""
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    items: Sequence[str | Table | Image]
-
-
-Items = Iterator[str | Table | Image]
 
 
 class Contents:
@@ -76,7 +47,9 @@ class Contents:
             "Power": self._power,
             "Model recovery": self._model_recovery,
             "Differences between fits": self._differences,
-            "Published values" if self._cites() else "Tables": self._declared_tables,
+            "Published values" if self._cites() else "Tables": lambda: declared_tables(
+                self.cube, self.declared
+            ),
         }
         return [Section(title, items) for title, make in makers.items() if (items := list(make()))]
 
@@ -221,66 +194,6 @@ class Contents:
         table = analysis.paired_differences(self.cube)
         columns = ("minus", "parameter", *PAIRED_MEASURES)
         yield from self._table("paired_differences", caption, table, *columns, folded=True)
-
-    def _declared_tables(self) -> Items:
-        for name, spec in self.declared.tables.items():
-            try:
-                table = analysis.declared_table(self.cube, spec)
-                if table.empty:
-                    raise RecoupError("no fit has a result to show")
-            except RecoupError as error:
-                yield f"Table {name} is not made: {error}"
-                continue
-            text = as_in_a_paper(table, spec.published.decimals if spec.published else None)
-            caption = _declared_caption(self.cube, spec, table)
-            if spec.kind == "correlations":
-                caption += self._noise_remark(spec)
-            yield Table(name, spec.title or name, caption, table, text)
-
-    def _noise_remark(self, spec: TableSpec) -> str:
-        noise = analysis.measure(analysis.select(self.cube, spec.fit, spec.where), "sampler_noise")
-        largest = (
-            noise[noise["level"] == "parameter"].groupby(["fit", "parameter"], sort=False)["value"].max()
-        )
-        noisy = largest[largest > self.declared.verdicts.max_sampler_noise]
-        listed = ", ".join(f"{share:.0%} for {greek(name)} in {fit}" for (fit, name), share in noisy.items())
-        remark = (
-            f" Sampler noise makes up much of the variance (up to {listed}); there the correlations describe"
-        )
-        return f"{remark} the sampler and not the model." if listed else ""
-
-
-def _declared_caption(cube: xr.Dataset, spec: TableSpec, table: pd.DataFrame) -> str:
-    what = {
-        "correlations": "Correlations between the estimates",
-        "estimates": f"The {heading(spec.measure or 'mean')}",
-        "confusion": f"How often {heading(spec.criterion or 'bic')} chooses each fit",
-    }[spec.kind]
-    axes = grid_axes(analysis.select(cube, where=spec.where))
-    shared = cell_label(
-        {n: v for axis in axes if len(axis.points) == 1 for n, v in zip(axis.names, axis.points[0])}
-    )
-    caption = f"{what}{f' at {shared}' if shared else ''}, ± one Monte Carlo standard error."
-    if source := spec.published:
-        origin = f"{source.source or 'values'}, from {source.replicates:,} replicate(s) per cell"
-        caption += (
-            f" Published: {origin}. The error of a difference counts both studies, and * marks one beyond "
-            f"{AGREEMENT} such errors. {' '.join(agreement(table))}"
-        )
-    return caption
-
-
-def calibration_sentences(table: pd.DataFrame) -> list[str]:
-    sentences = []
-    for fit, rows in table.groupby("fit", sort=False) if len(table) else ():
-        grid = grid_columns(rows)
-        passed = (rows.drop_duplicates(grid) if grid else rows[:1])["fit_passed"]
-        failing = ", ".join(rows["quantity"][~rows["passed"]].unique())
-        outcome = (
-            f"fails in {(~passed).sum()} of {len(passed)} cell(s), on {failing}" if failing else "passes"
-        )
-        sentences.append(f"Calibration of {fit} {outcome}.")
-    return sentences
 
 
 def _free(name: str, declared: Mapping[str, object]) -> str:

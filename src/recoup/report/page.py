@@ -10,8 +10,9 @@ from pathlib import Path
 import xarray as xr
 
 from recoup.analysis.tables import fit_counts
-from recoup.report.contents import Contents, Image, Section, Table
+from recoup.report.contents import Contents
 from recoup.report.formats import to_csv, to_latex, to_markdown
+from recoup.report.items import Image, Section, Table
 from recoup.report.prose import count_sentence, methods
 from recoup.store.folder import write_whole
 

@@ -1,11 +1,12 @@
-"""What a report says in sentences: how many fits there are, and a methods paragraph."""
+"""What a report says in sentences: the counts of fits, their calibration, and a methods paragraph."""
 
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 
-from recoup.analysis.cube import attribute, cells, grid_axes, labels
+from recoup.analysis.cube import attribute, cells, grid_axes, grid_columns, labels
 from recoup.analysis.study_file import changes_model, generators
 from recoup.analysis.tables import fit_counts
 from recoup.report.labels import greek
@@ -27,6 +28,19 @@ def count_sentence(cube: xr.Dataset) -> str:
     sentence = f"{used:,} of {planned:,} planned fits are used; {failed:,} failed"
     sentence += f"; {flagged:,} of those used are flagged by a check." if flagged else "."
     return f"Partial results: {pending:,} fits have not run yet. {sentence}" if pending else sentence
+
+
+def calibration_sentences(table: pd.DataFrame) -> list[str]:
+    sentences = []
+    for fit, rows in table.groupby("fit", sort=False) if len(table) else ():
+        grid = grid_columns(rows)
+        passed = (rows.drop_duplicates(grid) if grid else rows[:1])["fit_passed"]
+        failing = ", ".join(rows["quantity"][~rows["passed"]].unique())
+        outcome = (
+            f"fails in {(~passed).sum()} of {len(passed)} cell(s), on {failing}" if failing else "passes"
+        )
+        sentences.append(f"Calibration of {fit} {outcome}.")
+    return sentences
 
 
 def methods(cube: xr.Dataset) -> str:

@@ -14,10 +14,9 @@ from recoup import analysis
 from recoup.analysis.cube import attribute, grid_columns
 from recoup.analysis.study_file import declared_outputs, generators
 from recoup.errors import RecoupError
-from recoup.report.contents import calibration_sentences
 from recoup.report.labels import heading, number
 from recoup.report.layouts import agreement
-from recoup.report.prose import count_sentence
+from recoup.report.prose import calibration_sentences, count_sentence
 from recoup.study.grid import show
 
 MOST_ROWS = 48
