@@ -84,6 +84,12 @@ class Expression:
     def __call__(self, values: Mapping[str, Any], functions: Functions = MATHS) -> Any:
         return self.evaluate(self.tree, values, functions)
 
+    def require_number(self) -> None:
+        """Refuse one that gives text or a list."""
+        result = self(dict.fromkeys(self.names, 1.0))
+        if not isinstance(result, float | np.number | bool | np.bool_):
+            raise RecoupError(f"'{self.text}' is not a number")
+
     def evaluate(self, part: ast.expr, values: Mapping[str, Any], functions: Functions = MATHS) -> Any:
         """The value of one part of the tree."""
         try:

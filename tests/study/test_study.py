@@ -74,7 +74,18 @@ def test_shipped_studies_load(path):
         ("[7.5, 15]", "[7.5]", ["grid.alpha, mu", "needs 2 value"]),
         ("[7.5, 15]", "[5, 10]", ["listed twice"]),
         ("[grid]", "[grid]\nfit = [1]", ["grid.fit", "choose another"]),
-        ("[fit.one]", "[fit]", ["fit.method", "must be a table"]),
+        ("[fit.one]", "[fit]", ["fit.method", "[fit.main]"]),
+        ("[grid]", "replicates = 5\n[grid]", ["generate.replicates", "top of the file"]),
+        ("[grid]", "[grid]\nseed = 5", ["grid.seed", "top of the file"]),
+        ("[grid]", '[generate.""]\n[generate.other]\n[grid]', ["generate", "cannot be empty"]),
+        ("[grid]", '[grid]\ngamma = [1, "1"]', ["grid.gamma", "listed twice"]),
+        ("[grid]", "[grid]\ngamma = [true]", ["truth.gamma", "must be a number"]),
+        ("0.6 }\n\n[grid]", '"k" }\n[grid]\nk = ["uniform(0, 1)"]', ["grid.k", "stands for a number"]),
+        ("seed = 1", 'title = "a\\u0000"', ["title", "cannot store"]),
+        ("fit.one", 'fit."a\\u0000"', ["fit", "cannot store"]),
+        ("seed = 1", "a" + ".a" * 30 + " = 1", ["nested too deeply"]),
+        ("iterations = 100", 'targets = { mu = "[1, 2]" }', ["fit.one.targets.mu", "not a number"]),
+        ("iterations = 100", "derived = { z = \"'a'\" }", ["fit.one.derived.z", "not a number"]),
         ("slice", "slyce", ["fit.one.method", "Did you mean 'slice'"]),
         ("method", "methd", ["fit.one.methd", "Did you mean 'method'"]),
         ("iterations", "iteration", ["fit.one.iteration", "Did you mean 'iterations'"]),
@@ -159,6 +170,30 @@ def test_grid_names_reach_truths_priors_starts_and_fixed_values():
         {"gamma": 4},
         {"beta": 0.8},
     )
+
+
+def test_counts_may_have_an_exponent_and_free_names_a_fraction():
+    study = Study(
+        replicates=1e3,
+        generate={**BART, "truth": {**TRUTH, "alpha": "share * mu"}},
+        grid={"share": ["1/4", 0.5]},
+    )
+    assert study.replicates == 1000
+    assert study.axes[0].labels == ["1/4", 0.5]
+    assert [truths(cell, 1)[0]["alpha"] for cell in study.cells] == [2.5, 5]
+
+
+def test_a_grid_name_that_changes_nothing_is_pointed_out():
+    generate = {**BART, "truth": {**TRUTH, "gamma": "exponential(rate = 2)"}}
+    study = Study(generate=generate, grid={"rate": [1, 2], "beta": [1, 2]})
+    assert study.notes == ["The grid's rate changes nothing, so its cells share their results."]
+
+
+def test_a_grid_name_may_serve_only_the_target():
+    solve = {"vary": {"trials": [10, 100]}, "target": "rmse(gamma) <= goal"}
+    study = Study(generate={**BART, "truth": TRUTH}, grid={"goal": [0.1, 0.2]}, solve=solve)
+    assert [cell.generator.constants["goal"] for cell in study.cells] == [0.1, 0.2]
+    assert not study.notes
 
 
 def test_sampled_truths_follow_their_distributions():

@@ -5,6 +5,7 @@ from typing import Any
 import xarray as xr
 
 from recoup.analysis.cube import attribute, labels
+from recoup.study.document import inherit
 from recoup.study.outputs import Outputs
 
 
@@ -23,15 +24,7 @@ def generators(cube: xr.Dataset) -> dict[str, dict[str, Any]]:
         for key in ("model", "design", "truth", "formula", "links", "pilot", "lapses", "contaminants")
         if key in generate
     }
-    return {name: _inherit(shared, own) for name, own in (named or {"": generate}).items()}
-
-
-def _inherit(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    merged = shared | own
-    for key in shared.keys() & own.keys():
-        if isinstance(shared[key], dict) and isinstance(own[key], dict):
-            merged[key] = shared[key] | own[key]
-    return merged
+    return {name: inherit(shared, own) for name, own in (named or {"": generate}).items()}
 
 
 def changes_model(cube: xr.Dataset, fit: str) -> bool:

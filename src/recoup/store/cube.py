@@ -160,8 +160,10 @@ def _likelihood_kinds(plan: Plan) -> dict[str, str]:
 
 
 def _coordinate(values: Sequence[Value]) -> NDArray[Any]:
-    mixed = any(isinstance(value, str) for value in values)
-    return np.array([show(value) for value in values] if mixed else values)
+    if any(isinstance(value, str) for value in values):
+        return np.array([show(value) for value in values])
+    numbers = np.array(values)
+    return numbers.astype(float) if numbers.dtype == object else numbers  # integers beyond 64 bits
 
 
 def write_cube(cube: xr.Dataset, path: Path) -> None:

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Self
 
 from recoup.errors import RecoupError
-from recoup.study.grid import Axis, show
+from recoup.study.grid import Axis, show_cell
 from recoup.study.seeds import digest
 
 if TYPE_CHECKING:
@@ -80,10 +80,7 @@ class Plan:
     @functools.cached_property
     def cell_names(self) -> list[str]:
         """Such as "alpha = 5, mu = 10", and empty in a study without a grid."""
-        along = [
-            [", ".join(f"{name} = {show(value)}" for name, value in zip(axis.names, p)) for p in axis.points]
-            for axis in self.axes
-        ]
+        along = [[show_cell(dict(zip(axis.names, point))) for point in axis.points] for axis in self.axes]
         return [", ".join(parts) for parts in itertools.product(*along)]
 
     def planned(self, cell: int) -> int:

@@ -111,6 +111,7 @@ class AppliedFit:
                     raise RecoupError("this name is taken; choose another")
                 self.derived[name] = Expression(text, known)
                 self.derived[name](dict.fromkeys(known, 1.0))
+                self.derived[name].require_number()
             known.append(name)
         self.derived_names = (*labels, *self.derived)
         self.hypotheses: dict[str, Hypothesis] = {}
@@ -138,6 +139,9 @@ class AppliedFit:
 
     def check(self, trial_settings: Mapping[str, Any] = {}) -> None:
         """The checks that are too slow to repeat for every replicate."""
+        for name, target in self.fit.table.targets.items():
+            with located(f"targets.{name}"):
+                Expression(str(target)).require_number()
         if self.fit.exclusions:
             self.fit.exclusions.check(self.structure.table, trial_settings)
         for name, hypothesis in self.hypotheses.items():

@@ -222,6 +222,8 @@ def read_truths(
         name = re.sub(r"\s", "", key)
         with located(f"truth.{key}"):
             require_known("parameter", name, structure.names)
+            if isinstance(value, bool):
+                raise RecoupError(f"must be a number or an expression, not {str(value).lower()}")
             expression = Expression(value, [*structure.names, *constants]) if isinstance(value, str) else None
             for other in expression.names if expression and value != PRIOR else ():
                 require_known("name", other, [*structure.names, *constants])

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from recoup.errors import RecoupError, located, require_known
 from recoup.expressions import Expression
@@ -14,6 +14,9 @@ from recoup.posterior.specification import number
 from recoup.study.outputs import HYPOTHESIS_MEASURES, PARAMETER_MEASURES
 
 MAX_REPLICATES = 10_000_000
+
+# TOML reads 1e4 as a float.
+Whole = Annotated[int, BeforeValidator(lambda v: int(v) if isinstance(v, float) and v.is_integer() else v)]
 
 RATES = ("power", "coverage")
 POSITIVE = ("empirical_se", "rmse", "mean_sd", "sd_ratio", "interval_width")
@@ -81,10 +84,10 @@ class Target:
 class SolveTable(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    vary: dict[str, list[int]]
+    vary: dict[str, list[Whole]]
     target: str
     cost: str | None = None
-    replicates: int | None = Field(default=None, ge=20, le=MAX_REPLICATES // 10)
+    replicates: Whole | None = Field(default=None, ge=20, le=MAX_REPLICATES // 10)
     tolerance: float = Field(default=0.05, gt=0, lt=1)
 
     def check_ranges(self) -> None:
@@ -122,7 +125,7 @@ class PrecisionTable(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     mcse: dict[str, Annotated[float, Field(gt=0)]] = Field(min_length=1)
-    min_replicates: int = Field(default=50, ge=10)
+    min_replicates: Whole = Field(default=50, ge=10)
 
     @property
     def bounds(self) -> dict[Quantity, float]:

@@ -7,6 +7,8 @@ from typing import Any
 from recoup.errors import RecoupError, located
 
 Value = bool | int | float | str
+GENERATOR = "generator"
+"""The grid name that several generators form."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ def show(value: Value) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return value if isinstance(value, str) else f"{value:.12g}"
+
+
+def show_cell(values: Mapping[str, Value]) -> str:
+    return ", ".join(f"{name} = {show(value)}" for name, value in values.items())
 
 
 def read_axes(grid: Mapping[str, Sequence[Any]]) -> tuple[Axis, ...]:
@@ -71,7 +77,7 @@ def _read_axis(names: tuple[str, ...], listed: Sequence[Any]) -> Axis:
             )
         if not all(isinstance(value, Value) and value == value for value in point):
             raise RecoupError(f"values must be numbers or expressions; got {list(point)}")
-        if point in seen:
-            raise RecoupError(f"{', '.join(map(show, point))} is listed twice")
-        seen.add(point)
+        if (label := ", ".join(map(show, point))) in seen:
+            raise RecoupError(f"{label} is listed twice")
+        seen.add(label)
     return Axis(names, points)

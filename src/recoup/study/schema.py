@@ -10,7 +10,7 @@ from recoup.errors import RecoupError, unknown
 from recoup.estimators.method import Method
 from recoup.models.model import Model
 from recoup.posterior.hypotheses import Rule
-from recoup.study.goals import MAX_REPLICATES, PrecisionTable, SolveTable
+from recoup.study.goals import MAX_REPLICATES, PrecisionTable, SolveTable, Whole
 from recoup.study.outputs import Outputs
 
 Checked = TypeVar("Checked", bound=BaseModel)
@@ -106,7 +106,7 @@ class GenerateTable(BaseModel):
 class StudyFile(Outputs):
     title: str = ""
     seed: int | None = Field(default=None, ge=0, lt=2**63, strict=True)
-    replicates: int = Field(default=100, ge=1, le=MAX_REPLICATES, strict=True)
+    replicates: Whole = Field(default=100, ge=1, le=MAX_REPLICATES, strict=True)
     generate: dict[str, Any]
     grid: dict[str, list[Any]] = Field(default_factory=dict)
     fit: dict[str, FitTable] = Field(default_factory=dict)
