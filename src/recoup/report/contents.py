@@ -1,7 +1,7 @@
 """What goes into a report: whatever the study declares, and whatever else applies to its cube."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -37,7 +37,7 @@ class Contents:
         self.recovery = analysis.recovery(cube)
 
     def sections(self) -> list[Section]:
-        makers = {
+        makers: dict[str, Callable[[], Items]] = {
             "Verdicts": self._verdicts,
             "Failed and flagged fits": self._problems,
             "Estimates": self._estimates,
