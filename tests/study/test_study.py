@@ -47,6 +47,7 @@ def test_shipped_studies_load(path):
         ("seed = 1", "replicates = 1.5", ["replicates", "integer"]),
         ("seed = 1", "replicates = 99_000_000", ["replicates", "10000000"]),
         ("seed = 1", "seed = ", ["not valid TOML", "line 2"]),
+        ("seed = 1", "seed =\xa01", ["not valid TOML", r"'seed =\xa01'"]),
         ("[generate]", "[generat]", ["Did you mean 'generate'"]),
         ("truth =", "truths =", ["generate.truths", "Did you mean 'truth'"]),
         ('model = "bart_4par"', "", ["generate.model", "required"]),

@@ -16,13 +16,20 @@ def read_document(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise RecoupError(f"a study file may have at most {MAX_FILE_BYTES:,} bytes")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise RecoupError(str(error.strerror)) from None
     except UnicodeDecodeError:
         raise RecoupError("a study file must be saved as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise RecoupError(f"not valid TOML: {error}") from None
+        raise RecoupError(f"not valid TOML: {error}{_quoted_line(text, str(error))}") from None
+
+
+def _quoted_line(text: str, complaint: str) -> str:
+    """As Python writes it, which shows the no-break spaces of text that was copied from a page."""
+    found = re.search(r"\(at line (\d+),", complaint)
+    return ": " + repr(text.split("\n")[int(found[1]) - 1][:120]) if found else ""
 
 
 def check_texts(value: Any, keys: tuple[str, ...] = ()) -> None:
