@@ -36,6 +36,8 @@ def prepare(data):
         sys.exit(3)
     if fault == "hang":
         ctypes.PyDLL(None).sleep(600)  # holds the GIL, as compiled code can
+    if fault.startswith("import "):
+        __import__(fault.removeprefix("import "))
     if fault == "threads":
         raise RuntimeError(f"{os.environ['OPENBLAS_NUM_THREADS']} and {numba.config.NUMBA_NUM_THREADS}")
     if fault.startswith("kill once ") and not (trace := Path(fault.removeprefix("kill once "))).exists():

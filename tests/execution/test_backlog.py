@@ -27,9 +27,7 @@ def play(backlog, costs, workers, first_call=0.0):
 @given(st.lists(arrays(bool, (30, 2)), max_size=4), st.integers(1, 5))
 def test_every_needed_fit_goes_out_exactly_once(tables, workers):
     portions, _ = play(Backlog(dict(enumerate(tables))), [0.001, 0.1, 3, 0], workers)
-    sent = [
-        (p.cell, replicate - 1, fit) for p in portions for replicate, fits in p.replicates for fit in fits
-    ]
+    sent = [(p.cell, replicate - 1, fit) for p in portions for replicate in p.replicates for fit in p.steps]
     assert sorted(sent) == [(cell, *at) for cell, table in enumerate(tables) for at in np.argwhere(table)]
 
 
@@ -43,7 +41,7 @@ def test_cells_that_differ_a_hundredfold_leave_no_long_tail():
 
 def test_early_replicates_of_every_cell_go_first():
     portions, _ = play(Backlog({cell: np.ones((50, 1), bool) for cell in range(6)}), [0.2] * 6, 2)
-    firsts = [portion.replicates[0][0] for portion in portions]
+    firsts = [portion.replicates[0] for portion in portions]
     assert firsts == sorted(firsts)
 
 
@@ -52,3 +50,14 @@ def test_a_slow_first_call_is_soon_forgotten():
         return len(play(Backlog({0: np.ones((50_000, 1), bool)}), [0.001], 2, first_call)[0])
 
     assert batches(40) < batches(0) + 15
+
+
+def test_a_quick_new_fit_sets_neither_the_batches_nor_the_patience_of_slow_ones():
+    needed = np.ones((200, 2), bool)
+    needed[:100, 0] = False  # the slow fit has its first hundred replicates already
+    backlog, costs = Backlog({0: needed}), (300, 0.001)
+    while portion := backlog.take(1):
+        each = sum(costs[step] for step in portion.steps)
+        assert backlog.limits(portion, has_results=True).fit > 10 * each
+        assert len(portion.replicates) == 1 or each < 1
+        backlog.finish(portion, each * len(portion.replicates), cold=False)

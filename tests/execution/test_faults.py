@@ -31,7 +31,7 @@ def healthy():
 )
 def test_a_fault_is_recorded_and_the_rest_finish(healthy, tmp_path, monkeypatch, fault, message):
     monkeypatch.setenv("TOY_FAULT", fault)
-    cube, _ = toy.compute(STUDY, tmp_path, resources=Resources(timeout=3 if fault == "hang" else None))
+    cube, _ = toy.compute(STUDY, tmp_path, resources=Resources(1, timeout=3 if fault == "hang" else None))
     marked = healthy.truth.sel(parameter="mean", drop=True) > toy.MARKED_ABOVE
     assert 0 < marked.sum() < marked.size
     assert ((cube.status == "failed") == marked).all()
@@ -42,6 +42,15 @@ def test_a_fault_is_recorded_and_the_rest_finish(healthy, tmp_path, monkeypatch,
     assert [(failure.cell, failure.replicate) for failure in failures] == [
         (f"trials = {trials}", replicate) for (trials, replicate, _), bad in marked.to_series().items() if bad
     ]
+
+
+def test_loading_a_large_library_is_no_hang(healthy, tmp_path, monkeypatch):
+    for number in range(12):
+        following = f"import slow_{number + 1}" * (number < 11)
+        (tmp_path / f"slow_{number}.py").write_text(f"import time\ntime.sleep(0.3)\n{following}")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("TOY_FAULT", "import slow_0")
+    xr.testing.assert_identical(toy.compute(STUDY, resources=Resources(1, timeout=3))[0], healthy)
 
 
 def test_a_crash_on_a_dask_cluster_costs_only_its_fit(healthy, monkeypatch):

@@ -24,9 +24,8 @@ class Batch:
     cell: bytes
     seed: int
     fits: tuple[tuple[str, str], ...]
-    """The name and the key of each fit."""
-    replicates: tuple[tuple[int, tuple[int, ...]], ...]
-    """Each replicate, with the positions of the fits that it still needs."""
+    """The name and the key of each fit that these replicates need."""
+    replicates: tuple[int, ...]
     limits: Limits
     faults: dict[tuple[int, int], str] = field(default_factory=dict)
     """By replicate and step, what happened to a process that tried it. These steps are not tried again."""
@@ -43,5 +42,5 @@ class Result(NamedTuple):
 class Position:
     """Slots of the memory in which a fitting process shows where it is, so that this survives a crash."""
 
-    REPLICATE, STEP, COMPILING = range(3)
-    BYTES = 3 * 8
+    REPLICATE, STEP, COMPILING, IMPORTS = range(4)
+    BYTES = 4 * 8

@@ -5,6 +5,7 @@ import mmap
 import os
 import pickle
 import queue
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -41,12 +42,24 @@ class _CompilerClock(event.Listener):  # type: ignore[misc]
             self.seconds += time.perf_counter()
 
 
+class _ImportCounter:
+    """Shows each new import as a sign of life: a method's libraries load inside a process's first fit."""
+
+    def __init__(self, position: memoryview) -> None:
+        self._position, self._names = position, set[str]()
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        self._names.add(name)
+        self._position[Position.IMPORTS] = len(self._names)
+
+
 def serve(position_file: str, requests: BinaryIO, replies: BinaryIO) -> None:
     """Answer each pickled batch with a pickled result or error."""
     with Path(position_file).open("r+b") as file:
         position = memoryview(mmap.mmap(file.fileno(), Position.BYTES)).cast("q")
     clock = _CompilerClock(position)
     event.register("numba:compiler_lock", clock)
+    sys.meta_path.insert(0, _ImportCounter(position))
     batches: queue.SimpleQueue[Batch] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, batches), daemon=True).start()
     for served in itertools.count():
@@ -95,16 +108,13 @@ def _records(batch: Batch, cell: Any, position: memoryview) -> Iterator[tuple[st
         try:
             return function(cell, *arguments), None
         except (Exception, SystemExit) as error:
-            if (
-                isinstance(error, CodeError) and replicate == 1
-            ):  # which goes out first, so the study stops at once
-                raise
+            if isinstance(error, CodeError) and replicate == 1:
+                raise  # the first replicate goes out first, so the study stops at once
             return None, _explained(error)
 
-    for replicate, fits in batch.replicates:
+    for replicate in batch.replicates:
         simulated, unsimulated = attempt(replicate, SIMULATION, simulate_replicate, batch.seed, replicate)
-        for step in fits:
-            name, key = batch.fits[step]
+        for step, (name, key) in enumerate(batch.fits):
             if unsimulated is None:
                 record, problem = attempt(replicate, step, fit_replicate, name, simulated)
             else:

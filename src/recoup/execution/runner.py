@@ -182,14 +182,13 @@ class Runner:
                     display.show(done, failed, left and left / max(pool.workers, 1), pool.note)
 
     def _batcher(self, study: "Study", plan: Plan, backlog: Backlog) -> Callable[[Portion], Batch]:
-        timeout, frozen = self._resources.timeout, freezer(study.cells)
+        timeout, frozen, names = self._resources.timeout, freezer(study.cells), list(plan.fits)
 
         def batch_of(portion: Portion) -> Batch:
             keys = plan.keys[portion.cell]
-            has_results = all(self.results.inventory.has_result([key]) for key in keys)
-            limits = backlog.limits(portion.cell, has_results=has_results)
-            fits = tuple(zip(plan.fits, keys))
-            limits = Limits(timeout, timeout) if timeout else limits
+            has_results = all(self.results.inventory.has_result([keys[step]]) for step in portion.steps)
+            limits = Limits(timeout, timeout) if timeout else backlog.limits(portion, has_results=has_results)
+            fits = tuple((names[step], keys[step]) for step in portion.steps)
             return Batch(
                 self._id, CODE_DIGEST, frozen(portion.cell), plan.seed, fits, portion.replicates, limits
             )

@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 
 def _code_digest() -> str:
     package = Path(__file__).parents[1]
-    layers = ("numerics", "models", "posterior", "estimators", "study")
+    layers = ("numerics", "models", "posterior", "estimators", "study", "store", "execution")
     paths = sorted(path for layer in layers for path in (package / layer).glob("*.py"))
+    paths += [package / "expressions.py", package / "response_times.py"]
     return hashlib.sha256("".join(path.read_text("utf-8") for path in paths).encode()).hexdigest()
 
 

@@ -81,14 +81,14 @@ class FittingProcess:
             self._process.stdin.write(pickle.dumps(batch))
             self._process.stdin.flush()
         # Ticks are counted, and no clock is read, so that a suspended job does not look hung.
-        last, ticks = (0, 0), 0
+        last, ticks = (0, 0, 0), 0
         while True:
             with contextlib.suppress(queue.Empty):
                 reply = self._replies.get(timeout=_TICK)
                 return self._death(_ending(self._process.wait()), hung=False) if reply is None else reply
-            replicate, step, compiling = self._position.tolist()
-            ticks = ticks + (not compiling) if (replicate, step) == last else 0
-            last = replicate, step
+            replicate, step, compiling, imports = self._position.tolist()
+            ticks = ticks + (not compiling) if (replicate, step, imports) == last else 0
+            last = replicate, step, imports
             limit = batch.limits.simulation if step == SIMULATION else batch.limits.fit
             if replicate and ticks * _TICK >= limit:
                 return self._death(f"timed out after {limit:.4g} s (see --timeout)", hung=True)
@@ -189,7 +189,7 @@ def run_batch(batch: Batch) -> Result:
                 raise RecoupError(f"a worker's fitting process {reply.cause} in replicate {reply.replicate}")
             if reply.hung or deaths[where] > 1:
                 faults[where] = reply.cause
-            at = [replicate for replicate, _ in piece].index(reply.replicate)
+            at = piece.index(reply.replicate)
             pieces += filter(None, (piece[at + 1 :], piece[:at], piece[at : at + 1]))
     blocks = [block for result in results for block in result.blocks]
     return Result(blocks, sum(result.seconds for result in results), any(result.cold for result in results))
