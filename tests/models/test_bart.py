@@ -7,7 +7,7 @@ from model_tools import as_data, likelihood, log_likelihood, simulate
 
 from recoup.models.catalogue import MODELS
 
-NAMES = [name for name in MODELS if name.startswith("bart")]
+NAMES = ["bart_2par", "bart_3update", "bart_3stationary", "bart_4par"]
 VALUES = {"gamma": 1.4, "beta": 0.6, "alpha": 15, "mu": 20, "p_belief": 0.2}
 
 

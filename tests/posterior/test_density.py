@@ -25,12 +25,15 @@ LAYOUT = {
 TRUTHS = {
     "wiener": {"drift": 1, "bound": 1.5, "ndt": 0.2, "zr": 0.5, "s": 1},
     "berm": {"p": 0.7, "w": 2, "b": 0.1, "delta": 0.1},
+    "bart_3stationary": {"gamma": 1.4, "beta": 0.6, "p_belief": 0.2},
     "bart_4par": {"gamma": 1.4, "beta": 0.6, "alpha": 10, "mu": 15},
 }
 IDENTITY = dict.fromkeys(TRUTHS["bart_4par"], "identity")
 FITS = {
     "plain": ("bart_4par", {}),
     "cap": ("berm", {}),
+    "unit": ("bart_3stationary", {}),
+    "unit without a ceiling": ("bart_3stationary", {"priors": {"gamma": "lognormal(0, 1)"}}),
     "cap under a formula": ("wiener", {"formula": ["ndt ~ condition + age", "zr ~ 0 + group"]}),
     "fraction": ("berm", {"formula": ["b ~ condition", "w ~ 0 + group"]}),
     "softplus": ("wiener", {"formula": "bound ~ group", "links": {"bound": "softplus"}}),
@@ -51,7 +54,7 @@ FITS = {
 
 def spaces(name):
     model, keys = FITS[name]
-    design = {"trials": 120, **({"p_burst": 0.15} if model == "bart_4par" else {})}
+    design = {"trials": 120, **({"p_burst": 0.15} if "bart" in model else {})}
     data = simulate(MODELS[model], np.random.default_rng(1), design, TRUTHS[model])
     _, posterior = prepare(model, {**data, **LAYOUT}, **keys)
     if posterior.structure.varying_names:

@@ -3,6 +3,7 @@
 All four models share one choice rule, and differ in the burst probability that the player believes in.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -229,7 +230,7 @@ bart_2par = Model(
 bart_3stationary = Model(
     "bart_3stationary",
     description="BART: the player holds a fixed belief about the burst probability",
-    parameters=(GAMMA, BETA, P_BELIEF),
+    parameters=(replace(GAMMA, unit="-log(1 - p_belief)"), BETA, P_BELIEF),
     settings=(p_burst(fitted=False),),
     simulate=simulate_3stationary,
     prepare=distinct_balloons,

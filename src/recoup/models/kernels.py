@@ -1,5 +1,6 @@
 """A model's plain functions as compiled code that has the same signature for every model."""
 
+import contextlib
 import functools
 import random
 from collections import namedtuple
@@ -16,7 +17,7 @@ from recoup.models import mistakes
 from recoup.models.mistakes import CodeError
 from recoup.models.model import Model
 from recoup.models.user_code import global_generators_seeded
-from recoup.numerics.compile import compiled, compiles, with_helpers
+from recoup.numerics.compile import compiled, compiles, eight_at_a_time, with_helpers
 from recoup.numerics.dual import make_dual
 from recoup.numerics.lanes import WIDTH, lane_of, make_lanes
 from recoup.numerics.pointers import address_of
@@ -144,7 +145,8 @@ class Kernel:
 
 @functools.cache
 def _kernel(model: Model, layout: Layout) -> Kernel:
-    return Kernel(model, layout)
+    with contextlib.nullcontext() if model.check_bounds else eight_at_a_time():
+        return Kernel(model, layout)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What a model is: parameters, data columns, design settings, a simulator and a log-likelihood."""
 
 import functools
+import graphlib
 import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -30,6 +31,9 @@ class Parameter:
     """Another parameter, which this one must stay below."""
     cap: Callable[[Any], float] | None = None
     """A function of the data that it must stay below, such as the fastest response time."""
+    unit: str | None = None
+    """A positive expression in other parameters, if the data tell only this parameter's ratio to it. Samplers
+    then move in that ratio. This straightens the ridge, and changes nothing but their speed."""
     link: str | None = None
     """The default link. Without one, it follows from the bounds."""
     effect_sd: float = 0.5
@@ -45,6 +49,12 @@ class Parameter:
             raise RecoupError(f"the lower bound of {self.name} must be below its upper bound")
         if self.fixed is not None:
             self.check(self.fixed)
+
+    @functools.cached_property
+    def needs(self) -> tuple[str, ...]:
+        """The parameters that must be known before it."""
+        in_unit = sorted(Expression(self.unit).names) if self.unit else []
+        return (self.below, *in_unit) if self.below else tuple(in_unit)
 
     def check(self, value: float) -> None:
         inside = self.lower <= value <= self.upper if self.closed else self.lower < value < self.upper
@@ -197,8 +207,9 @@ class Model:
                 raise RecoupError("a model needs at least one parameter and one column")
             named: tuple[Any, ...] = (*self.parameters, *self.columns, TRIALS, *self.settings)
             require_distinct([item.name for item in named])
-            for name in (*(p.below for p in self.parameters if p.below), *self.identified_up_to_scale):
+            for name in (*(name for p in self.parameters for name in p.needs), *self.identified_up_to_scale):
                 require_known("parameter", name, self.parameter_names)
+            self.dependency_order()
             require_arguments("simulate", self.simulate, ("rng", "design"), self.parameter_names)
             if self.log_likelihood is not None:
                 require_arguments("log_likelihood", self.log_likelihood, ("data",), self.parameter_names)
@@ -217,6 +228,15 @@ class Model:
     @functools.cached_property
     def all_settings(self) -> dict[str, Setting]:
         return {setting.name: setting for setting in (TRIALS, *self.settings)}
+
+    def dependency_order(self) -> tuple[str, ...]:
+        """The parameters, each after those that it needs."""
+        try:
+            return tuple(
+                graphlib.TopologicalSorter({p.name: p.needs for p in self.parameters}).static_order()
+            )
+        except graphlib.CycleError as error:
+            raise RecoupError(f"`below` and `unit` lead in a circle: {', '.join(error.args[1])}") from None
 
     def parameter(self, name: str) -> Parameter:
         require_known(f"parameter of {self.name}", name, self.parameter_names)
@@ -268,7 +288,7 @@ class Model:
     def digest(self, of_function: Callable[[Any], str]) -> str:
         caps = [parameter.cap for parameter in self.parameters]
         functions = [self.simulate, self.log_likelihood, self.prepare, self.starts, self.spurious, *caps]
-        limits = [(p.name, p.lower, p.upper, p.below, p.link, p.effect_sd) for p in self.parameters]
+        limits = [(p.name, p.lower, p.upper, p.below, p.unit, p.link, p.effect_sd) for p in self.parameters]
         declared = [
             [(column.name, column.kind) for column in self.columns],
             [(s.name, s.default, s.kind.__name__, s.per_trial) for s in self.settings],

@@ -1,11 +1,13 @@
 """How recoup calls Numba: its flags, its cache, and the compiling of plain Python functions."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CellType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import binding
+from numba.core.compiler_lock import global_compiler_lock
 
 from recoup.numerics.cache import ContentCache
 from recoup.numerics.reachable import code_digest, is_library, names_used
@@ -36,6 +38,23 @@ def compiles(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
             refusal.touch()
         return False
     return True
+
+
+@contextlib.contextmanager
+def eight_at_a_time() -> Iterator[None]:
+    """Compile vector loops to take eight rows a pass, also where a vector holds only four.
+
+    A likelihood is one long chain of steps, so the CPU idles unless two chains overlap. LLVM would do that
+    for short loops only, and Numba has no way to ask for it in one function.
+    """
+    features = binding.get_host_cpu_features()
+    narrow = features.get("avx2") and not features.get("avx512f")
+    with global_compiler_lock:
+        binding.set_option("", f"-force-vector-interleave={2 if narrow else 0}")
+        try:
+            yield
+        finally:
+            binding.set_option("", "-force-vector-interleave=0")
 
 
 def inlined(function: Function, **options: Any) -> Function:

@@ -54,12 +54,13 @@ def differentiable(slope: Callable[[float, float], float], *twins: Any) -> Calla
     return define
 
 
-@inlined
+@functools.partial(inlined, fastmath={"contract"})
 def polynomial(x: float, coefficients: tuple[float, ...]) -> float:
-    """Horner's rule, from the highest power down."""
-    total = coefficients[0]
-    for index in range(1, len(coefficients)):
-        total = total * x + coefficients[index]
+    """Horner's rule in x^2, from the highest power down. That halves the wait for each result."""
+    first, square = len(coefficients) % 2, x * x
+    total = coefficients[0] if first else coefficients[0] * x + coefficients[1]
+    for index in range(2 - first, len(coefficients), 2):
+        total = total * square + (coefficients[index] * x + coefficients[index + 1])
     return total
 
 
@@ -153,8 +154,8 @@ def sum_softplus(start: float, step: float, count: float) -> float:
     """
     excess = max(start - 37.0, 0.0)  # from here on, softplus is linear to double precision
     odds, growth = exp(start - excess), exp(step)
-    product = 1.0
+    product, power = 1.0, 1.0
     for k in range(SOFTPLUS_RUN):
-        product = product + product * odds if k < count else product
-        odds = odds * growth
+        product *= 1.0 + odds * (power if k < count else 0.0)
+        power = min(power * growth, 1e300)
     return log(product) + count * excess

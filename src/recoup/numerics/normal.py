@@ -13,7 +13,6 @@ _ERFCX_SERIES = (
     *(-0.17401093724027128, 0.33085158788403357, -0.5408538313132265, 0.773208702265087),
     *(-0.9765487290808821, 1.0959956610004917),
 )
-_ODD_POWERS, _EVEN_POWERS = _ERFCX_SERIES[::2], _ERFCX_SERIES[1::2]  # LLVM would not unroll all 22
 
 
 @differentiable(lambda x, value: 2 * x * value - 2 / math.sqrt(math.pi))
@@ -21,7 +20,7 @@ def erfcx(x: float) -> float:
     """exp(x^2) erfc(x), which does not underflow in the upper tail."""
     inverse = 1.0 / (abs(x) + 4.0)
     z = 1.0 - 8.0 * inverse
-    value = inverse * (z * polynomial(z * z, _ODD_POWERS) + polynomial(z * z, _EVEN_POWERS))
+    value = inverse * polynomial(z, _ERFCX_SERIES)
     return 2.0 * exp(x * x) - value if x < 0.0 else value
 
 

@@ -10,6 +10,7 @@ from recoup.posterior.table import Floats
 from recoup.posterior.tape import Node, Tape, exp, log, sigmoid, softplus, wall
 
 _NORMAL_IQR = 1.349
+_SHARPNESS = 16  # of the bend by which a ratio stays below its ceiling
 
 
 def is_bound(limit: Any) -> bool:
@@ -32,6 +33,15 @@ class Placed:
     upper: Any
     centre: float
     scale: float
+    unit: Node | None = None
+
+    def coordinate(self, value: Any, lower: Any, upper: Any, unit: Any) -> Any:
+        """The inverse, given the present bounds and unit."""
+        if unit is None:
+            free = unconstrain(value, lower, upper)
+        else:
+            free = log(value / unit) - log(1 - (value / upper) ** _SHARPNESS) / _SHARPNESS
+        return (free - self.centre) / self.scale
 
 
 class Coordinates:
@@ -72,6 +82,16 @@ class Coordinates:
 
     def population(self, name: str, lower: Any, upper: Any, quartiles: Floats) -> Node:
         return self.spread(name, lower, upper, quartiles)
+
+    def ratio(self, name: str, upper: float, quartiles: Floats, unit: Node) -> Node:
+        """A positive value that moves in proportion to its unit, except close to its ceiling."""
+        centre, scale = math.log(quartiles[1]), 2 * math.log(quartiles[2] / quartiles[0]) / _NORMAL_IQR
+        self.placed.append(Placed(name, 0.0, upper, centre, scale, unit))
+        free = self.new() * scale + centre + log(unit)
+        overshoot = softplus((free - math.log(upper)) * _SHARPNESS) if is_bound(upper) else 0.0
+        logarithm = free - overshoot / _SHARPNESS
+        self.log_jacobian.append(logarithm - overshoot)
+        return exp(logarithm)  # type: ignore[no-any-return]
 
     def deviations(self, count: int, lower: Any, upper: Any, mean: Any) -> Node:
         """Each subject's distance from the group's `mean`, on the next subject term."""

@@ -11,7 +11,7 @@ import numpy as np
 from recoup.errors import RecoupError
 from recoup.models.kernels import Data, Likelihood, bind, spread_settings
 from recoup.models.model import Parameter
-from recoup.posterior.coordinates import Coordinates, NaturalCoordinates, unconstrain
+from recoup.posterior.coordinates import Coordinates, NaturalCoordinates
 from recoup.posterior.density import Density, evaluate
 from recoup.posterior.guided import Guide, GuidedCoordinates
 from recoup.posterior.priors import JointPrior
@@ -51,13 +51,12 @@ class Space:
         points = points.copy()
         for index, placed in enumerate(self.recording.placed):
             if placed.name in values:
-                limits = (
+                present = (
                     self.values(points, x.slots)[0] if isinstance(x, Node) else x
-                    for x in (placed.lower, placed.upper)
+                    for x in (placed.lower, placed.upper, placed.unit)
                 )
                 with np.errstate(all="ignore"):
-                    free = unconstrain(np.asarray(values[placed.name], dtype=float), *limits)
-                points[index] = (free - placed.centre) / placed.scale
+                    points[index] = placed.coordinate(np.asarray(values[placed.name], dtype=float), *present)
         return points
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from recoup.expressions import Expression
 from recoup.posterior.coordinates import Coordinates, Placed, walls
 from recoup.posterior.density import Program
 from recoup.posterior.formulas import Terms
@@ -168,7 +169,11 @@ class _Recorder:
             [np.full(1, limit) - shift] if math.isfinite(limit) else [] for limit in prior.limits
         )
         lower, upper = self._tightest(floors + own_floor, -1), self._tightest(ceilings + own_ceiling, 1)
-        self.values[name] = self.coordinates.population(name, lower, upper, prior.quartiles)
+        unit = self._unit(effects) if lower == 0 and not isinstance(upper, Node) else None
+        if isinstance(unit, Node):
+            self.values[name] = self.coordinates.ratio(name, upper, prior.quartiles, unit)
+        else:
+            self.values[name] = self.coordinates.population(name, lower, upper, prior.quartiles)
         link, eta = prior.link, self.values[name] + shift
         if link.name == "fraction":
             link = link.under(
@@ -181,6 +186,12 @@ class _Recorder:
             prior.distribution.log_density(link.to_natural(eta)),
             link.log_slope(eta),
         ]
+
+    def _unit(self, effects: Effects) -> Any:
+        """Formulas bring links of their own, and the natural scale must stay as it is."""
+        if effects.parameter.unit and self.structure.is_plain and type(self.coordinates) is Coordinates:
+            return Expression(effects.parameter.unit)({**self.structure.fixed, **self.values})
+        return None
 
     def _tightest(self, limits: list[Any], sign: int) -> Any:
         """The lowest of the ceilings (sign 1) or the highest of the floors (sign -1)."""

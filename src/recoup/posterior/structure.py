@@ -5,7 +5,6 @@ Generating and fitting use the same structure, which is why a truth and its esti
 
 import copy
 import functools
-import graphlib
 import itertools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -100,7 +99,7 @@ class Structure:
         if self.subject_column:
             self.subjects = table.factor(self.subject_column)[self.first_rows]
         self.effects: dict[str, Effects] = {}
-        for name in dependency_order(model):
+        for name in model.dependency_order():
             if name not in fixed:
                 with located(f"formula for {name}"):
                     self.effects[name] = self._effects(
@@ -257,13 +256,6 @@ class Structure:
         for effects in self.effects.values() if names is None else self.sources(names):
             values[effects.name] = effects.to_natural(self.predictor(effects.name, terms, deviations), values)
         return values
-
-
-@functools.cache
-def dependency_order(model: Model) -> tuple[str, ...]:
-    """The parameters, each after the one that it must stay below."""
-    graph = {parameter.name: [parameter.below] if parameter.below else [] for parameter in model.parameters}
-    return tuple(graphlib.TopologicalSorter(graph).static_order())
 
 
 def subject_column(formulas: Mapping[str, Formula]) -> str | None:

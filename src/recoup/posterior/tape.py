@@ -114,10 +114,17 @@ class Tape:
 class Node:
     """An array of slots on a tape. Indexing and broadcasting cost nothing at run time."""
 
-    __array_ufunc__ = None  # so that array * node comes here
-
     def __init__(self, tape: Tape, slots: Any) -> None:
         self.tape, self.slots = tape, np.asarray(slots)
+
+    def __array_ufunc__(self, function: Any, method: str, *operands: Any, **options: Any) -> Any:
+        """So that array * node, and users' expressions, are recorded too."""
+        if function not in _UFUNCS or method != "__call__" or options:
+            return NotImplemented
+        if len(operands) == 1:
+            return _UFUNCS[function](self)
+        plain, reflected = _UFUNCS[function]
+        return plain(*operands) if operands[0] is self else reflected(self, operands[0])
 
     def __getitem__(self, index: Any) -> "Node":
         return Node(self.tape, self.slots[index])
@@ -192,3 +199,14 @@ softplus = _elementwise(SOFTPLUS, lambda x: np.logaddexp(0, x))
 sigmoid = _elementwise(SIGMOID, lambda x: 1 / (1 + np.exp(-x)))
 # The log of an indicator: 0 where x is positive, and -inf elsewhere.
 wall = _elementwise(WALL, lambda x: np.where(x > 0, 0.0, -np.inf))
+
+_UFUNCS: dict[Any, Any] = {
+    np.add: (Node.__add__, Node.__radd__),
+    np.subtract: (Node.__sub__, Node.__rsub__),
+    np.multiply: (Node.__mul__, Node.__rmul__),
+    np.divide: (Node.__truediv__, Node.__rtruediv__),
+    np.negative: Node.__neg__,
+    np.exp: exp,
+    np.log: log,
+    np.sqrt: sqrt,
+}
