@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 # Summaries of one quantity's posterior, each beside the truth that means the same thing.
-STATISTICS = ("truth", "estimate", "median", "sd", "lower", "upper", "rank", "ess", "ess_tail", "rhat")
+STATISTICS = ("truth", "estimate", "median", "sd", "lower", "upper", "rank")
 HYPOTHESIS_STATISTICS = (
     "truth",
     "estimate",
@@ -19,7 +19,7 @@ HYPOTHESIS_STATISTICS = (
 
 # Each variable's own dimensions. All hold floats.
 VARIABLES: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys((*STATISTICS, "prior_sd"), ("parameter",)),
+    **dict.fromkeys((*STATISTICS, "ess", "ess_tail", "rhat", "prior_sd"), ("parameter",)),
     "correlation": ("parameter", "other_parameter"),
     **{f"derived_{name}": ("derived",) for name in STATISTICS},
     **{f"subject_{name}": ("subject", "subject_parameter") for name in STATISTICS},
