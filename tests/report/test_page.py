@@ -17,6 +17,7 @@ from recoup import analysis
 from recoup.report import Report, print_summary, write_report
 from recoup.report.formats import to_latex, to_markdown
 from recoup.report.labels import greek, number
+from recoup.report.prose import methods
 
 ODD = r"=<script>document.title='ran'</script> $\bad{ 5% & a|b [bold]"
 DECLARED = {
@@ -137,6 +138,48 @@ def test_sections_appear_where_they_apply():
         normal_cube({"generator": ["a", "b"]}, fits={"a": {}, "b": {}}, truth="prior", replicates=9)
     )
     assert {"Calibration", "Power", "Model recovery", "Differences between fits"} < set(titles(rivals))
+
+
+def shown(cube, name):
+    items = (item for section in Report(cube).sections for item in section.items)
+    return next(item.text for item in items if getattr(item, "name", "") == name and hasattr(item, "text"))
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr("recoup.report.contents.Contents._figures", lambda *_, **__: iter(()))
+
+
+def test_a_mean_estimate_comes_with_its_error_and_not_with_the_mean_interval(no_figures):
+    cube = normal_cube()
+    cube["truth"][:] = float("nan")
+    estimates = cube["estimate"].to_numpy()
+    expected = number(estimates.mean(), estimates.std(ddof=1) / estimates.size**0.5)
+    assert shown(cube, "recovery")["mean estimate"].tolist() == [expected]
+
+
+@pytest.mark.parametrize("name", ["criterion", "first", "published", "z"])
+def test_a_declared_table_keeps_its_shape_under_any_grid_name(no_figures, name):
+    def table(name):
+        study = {"tables": {"t": {"kind": "estimates"}}}
+        return shown(normal_cube({name: [1, 2]}, study=study), "t").to_numpy().tolist()
+
+    assert table(name) == table("other")
+
+
+def test_fits_whose_truths_differ_each_show_their_own(no_figures):
+    cube = normal_cube(fits={"a": {}, "b": {}}, study={"tables": {"t": {"kind": "estimates"}}})
+    cube["truth"][{"fit": 1}] = 2
+    lines = {line: text for _, line, text in shown(cube, "t").to_numpy()}
+    assert (lines["truth for a"], lines["truth for b"]) == ("0.5", "2")
+
+
+def test_the_methods_state_exclusions_two_stages_and_hypotheses():
+    fit = {"model": "m", "method": "mle", "exclude": ["rt < 0.2"], "two_stage": True, "threshold": 0.9}
+    fit["hypotheses"] = {"h": {"test": "a > 0"}}
+    text = methods(normal_cube().assign_attrs(fits=json.dumps({"exact": {"fit": fit}})))
+    for part in ("excluded first (rt < 0.2)", "fitted alone", "h was a > 0 (threshold = 0.9)"):
+        assert part in text
 
 
 def test_a_cube_from_disk_gives_the_same_table(tmp_path):

@@ -22,7 +22,7 @@ def declared_tables(cube: xr.Dataset, declared: Outputs) -> Items:
         except RecoupError as error:
             yield f"Table {name} is not made: {error}"
             continue
-        text = as_in_a_paper(table, spec.published.decimals if spec.published else None)
+        text = as_in_a_paper(table, spec.kind, spec.published.decimals if spec.published else None)
         caption = _caption(cube, spec, table)
         if spec.kind == "correlations":
             caption += _noise_remark(cube, spec, declared.verdicts.max_sampler_noise)

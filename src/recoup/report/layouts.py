@@ -1,6 +1,7 @@
 """Tables laid out for reading: rounded to their Monte Carlo errors, with Greek names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,7 @@ def _text(table: pd.DataFrame, name: str) -> list[str]:
         return ["yes" if value else "no" for value in values]
     if table[name].dtype.kind != "f":
         return [str(value) for value in values]
-    if f"{name}_lower" in table and f"{name}_mcse" in table:
+    if f"{name}_lower" in table and f"{name}_lower_mcse" not in table:  # mean_lower is a measure itself
         bounds = zip(values, table[f"{name}_lower"], table[f"{name}_upper"])
         return ["" if np.isnan(row[0]) else "{:.2f} [{:.2f}, {:.2f}]".format(*row) for row in bounds]
     errors = table.get(f"{name}_mcse", [np.nan] * len(values))
@@ -45,17 +46,19 @@ def quantity_label(name: str, level: str) -> str:
     return greek(name) + {"subject": " of subjects", "derived": " (derived)"}.get(level, "")
 
 
-def as_in_a_paper(table: pd.DataFrame, decimals: int | None) -> pd.DataFrame:
+def as_in_a_paper(table: pd.DataFrame, kind: str, decimals: int | None) -> pd.DataFrame:
     """A declared table with one column per cell, or per fit for a confusion matrix."""
     grid = grid_columns(table)
     varying = [name for name in grid if table[name].nunique() > 1]
     cells = [
         ", ".join(map(show, row)) or "value" for row in table[varying].astype(object).to_numpy().tolist()
     ]
+    table = table.drop(columns=grid)  # a grid name may be that of another kind's column
     corner, fits = ", ".join(map(greek, varying)), table["fit"].tolist()
-    if "criterion" in table:
-        entries, columns, fits = cells, fits, ["chosen"] * len(table)
-    elif "first" in table:
+    entries, columns = cells, fits
+    if kind == "confusion":
+        fits = ["chosen"] * len(table)
+    elif kind == "correlations":
         entries, columns = (
             [f"{greek(a)} vs {greek(b)}" for a, b in zip(table["first"], table["second"])],
             cells,
@@ -63,36 +66,50 @@ def as_in_a_paper(table: pd.DataFrame, decimals: int | None) -> pd.DataFrame:
     else:
         entries, columns = _text(table, "parameter" if "parameter" in table else "hypothesis"), cells
 
+    rows = table.to_dict("records")
+    truths: dict[tuple[str, str], set[str]] = {}
+    for entry, column, row in zip(entries, columns, rows):
+        truths.setdefault((entry, column), set()).add(_truth(row))
+    # Two models may give one name to different things, and then each fit needs its own line.
+    ambiguous = {entry for (entry, _), texts in truths.items() if len(texts) > 1}
+
     lines: dict[str, dict[str, dict[str, str]]] = {}
     counts: dict[str, dict[str, str]] = {}
-    for entry, column, fit, row in zip(entries, columns, fits, table.to_dict("records")):
-        found = {}
-        if np.isfinite(truth := row.get("truth", np.nan)) and row["measure"] in ("mean", "median"):
-            found["truth"] = number(truth)
-        if np.isfinite(published := row.get("published", np.nan)):
-            found["published"] = f"{published:g}" if decimals is None else f"{published:.{max(decimals, 0)}f}"
-        found[f"{fit} "] = number(row["value"], row["mcse"])  # the space keeps a fit named "truth" apart
-        if "published" in found:
-            mark = " *" if abs(row["z"]) > AGREEMENT else ""
-            found[f"{fit} − published"] = number(row["difference"], row["difference_mcse"]) + mark
-        for line, text in found.items():
+    for entry, column, fit, row in zip(entries, columns, fits, rows):
+        found = {f"truth for {fit}" if entry in ambiguous else "truth": _truth(row)} if _truth(row) else {}
+        for line, text in (found | _comparison(row, fit, decimals)).items():
             lines.setdefault(entry, {}).setdefault(line, {})[column] = text
         trouble = [f"{row[name]} {name}" for name in ("failed", "flagged", "pending") if row[name]]
         used = f"{row['used']} of {row['planned']}" + (f" ({', '.join(trouble)})" if trouble else "")
-        counts.setdefault(entry if "criterion" in table else fit, {})[column] = used
+        counts.setdefault(entry if kind == "confusion" else fit, {})[column] = used
     header = list(dict.fromkeys(columns))
     body = [
         [entry if position == 0 else "", line.strip(), *(texts.get(column, "") for column in header)]
         for entry, own in (*lines.items(), ("replicates used", counts))
         for position, (line, texts) in enumerate(own.items())
     ]
-    return pd.DataFrame(
-        body, columns=[corner, "", *header] if "criterion" in table else ["", corner, *header]
-    )
+    return pd.DataFrame(body, columns=[corner, "", *header] if kind == "confusion" else ["", corner, *header])
+
+
+def _truth(row: Mapping[str, Any]) -> str:
+    return number(row["truth"]) if row.get("measure") in ("mean", "median") else ""
+
+
+def _comparison(row: Mapping[str, Any], fit: str, decimals: int | None) -> dict[str, str]:
+    ours = {f"{fit} ": number(row["value"], row["mcse"])}  # the space keeps a fit named "truth" apart
+    if not np.isfinite(published := row.get("published", np.nan)):
+        return ours
+    mark = " *" if abs(row["z"]) > AGREEMENT else ""
+    return {
+        "published": f"{published:g}" if decimals is None else f"{published:.{max(decimals, 0)}f}",
+        **ours,
+        f"{fit} − published": number(row["difference"], row["difference_mcse"]) + mark,
+    }
 
 
 def agreement(table: pd.DataFrame) -> list[str]:
     """For each fit, how many published values it reproduces."""
+    table = table.drop(columns=grid_columns(table))
     if "published" not in table:
         return []
     sentences = []

@@ -1,6 +1,6 @@
 """What a report says in sentences: the counts of fits, their calibration, and a methods paragraph."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -21,6 +21,7 @@ _METHODS = {
     "map": "by maximising the posterior density",
     "pymc": "with the No-U-Turn sampler in PyMC",
 }
+_OF_ONE_MODEL = {"formula", "links", "priors", "fixed", "start"}
 
 
 def count_sentence(cube: xr.Dataset) -> str:
@@ -64,7 +65,7 @@ def methods(cube: xr.Dataset) -> str:
         if name in labels(cube, "fit"):
             fit = described.get("fit", {})
             if changes_model(cube, name):
-                fit = {"model": "generating", "method": fit.get("method"), "settings": fit.get("settings")}
+                fit = {**{key: fit[key] for key in fit.keys() - _OF_ONE_MODEL}, "model": "generating"}
             sentences.append(_fit(name if len(fits) > 1 else "", fit))
     if len(fits) > 1:
         sentences.append(
@@ -102,15 +103,23 @@ def _generator(table: Mapping[str, Any]) -> str:
 def _fit(name: str, fit: Mapping[str, Any]) -> str:
     method = _METHODS.get(fit.get("method", ""), f"by the method {fit.get('method')}")
     details = [_listed(fit["settings"])] if fit.get("settings") else []
-    for key, relation in (("formula", "="), ("priors", "~"), ("fixed", "="), ("start", "=")):
+    for key, relation in (("formula", "="), ("links", "="), ("priors", "~"), ("fixed", "="), ("start", "=")):
         if fit.get(key) and (key != "priors" or _uses_priors(fit)):
             details.append(f"{key} {_listed(fit[key], relation)}")
     opening = f"In the fit {name}, the" if name else "The"
-    return (
-        f"{opening} {fit.get('model')} model was fitted {method}"
-        + f" ({'; '.join(details)})" * bool(details)
-        + "."
-    )
+    brackets = f" ({'; '.join(details)})" if details else ""
+    return " ".join([f"{opening} {fit.get('model')} model was fitted {method}{brackets}.", *_procedure(fit)])
+
+
+def _procedure(fit: Mapping[str, Any]) -> Iterator[str]:
+    if fit.get("exclude"):
+        yield f"Trials were excluded first ({'; '.join(fit['exclude'])})."
+    if fit.get("two_stage"):
+        yield "Each subject was fitted alone, and the group's terms came from t-tests of their estimates."
+    for name, asked in fit.get("hypotheses", {}).items():
+        rule = {"threshold": fit.get("threshold"), **asked}
+        stated = _listed({key: value for key, value in rule.items() if key != "test"})
+        yield f"The hypothesis {name} was {_listed(asked['test'])}{f' ({stated})' if stated else ''}."
 
 
 def _listed(value: Any, relation: str = "=") -> str:
