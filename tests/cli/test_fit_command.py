@@ -1,10 +1,15 @@
 import shlex
+import shutil
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pandas as pd
 import pytest
-from made_up import choices, command
+import toy
+from made_up import balloons, choices, command
 from numpy.testing import assert_allclose
 
 import recoup
@@ -68,6 +73,7 @@ def test_flags_mean_what_the_keys_mean(run):
         ("--targets bound=1", "no true values"),
         ("--method mel", "Did you mean 'mle'?"),
         ("--by cuee", "no column 'cuee'"),
+        ("--by id,cue", "To name 'id', 'cue', repeat the flag"),
         ("--seed -1", "seed: must be"),
         ("--out data.csv", "is an input file"),
         ("--out out.txt", "must end in .csv"),
@@ -106,3 +112,65 @@ def test_the_catalogue_describes_every_model_and_method(run):
         text = run(f"models {name}")[1]
         assert name in overview and all(setting in text for setting in method.settings.model_fields)
     assert "Did you mean 'wiener'?" in run("models weiner")[1]
+
+
+def test_a_data_file_in_the_place_of_the_output_is_kept(run):
+    shutil.copy("data.csv", "first.csv")
+    code, text = run("fit wiener --out first.csv data.csv")
+    assert code == 1 and "begins as the data do" in text
+    assert Path("first.csv").read_bytes() == Path("data.csv").read_bytes()
+    assert [run("fit wiener data.csv --method mle --out out.csv")[0] for _ in range(2)] == [0, 0]
+
+
+def test_a_simulator_that_fails_costs_only_the_predictions(run):
+    run("new model own.py --from ex_gaussian")
+    source = Path("own.py").read_text()
+    Path("own.py").write_text(source.replace("    return rng", "    raise ValueError('no')\n    return rng"))
+    with pytest.warns(recoup.RecoupWarning, match=r"no predictions: own.py, line \d+: ValueError: no"):
+        assert "mu_cueb" in str(recoup.fit("own.py", "data.csv", formula="mu ~ cue", method="mle"))
+    run("new study plan --model own.py")
+    code, text = run("simulate plan.toml")
+    assert code == 1 and text.startswith("Error: own.py, line")
+
+
+def test_pictures_without_predictions_say_why(tmp_path):
+    with pytest.warns(recoup.RecoupWarning, match="pictures lack .* p_burst"):
+        recoup.fit("bart_3stationary", balloons().drop(columns="p_burst"), method="map", report=tmp_path)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_a_fit_inside_compiled_code(run, stop):
+    Path("stuck.py").write_text(
+        "import pathlib, numba\n"
+        "def fit(data):\n"
+        "    spin = numba.njit('i8(i8)')(endless)\n"
+        "    pathlib.Path('started').touch()\n"
+        "    spin(1)\n"
+        "def endless(n):\n"
+        "    while n:\n"
+        "        n = n * 3 % 7\n"
+        "    return n\n"
+    )
+    process = subprocess.Popen(
+        [sys.executable, "-m", "recoup", "fit", "wiener", "data.csv", "--method", "stuck.py:fit"],
+        env=toy.python_environment(),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    try:
+        toy.wait_until(Path("started").exists)
+        time.sleep(0.2)
+        process.send_signal(stop)
+        assert process.wait(10) == -stop
+    finally:
+        process.kill()
+
+
+def test_a_terminal_without_a_letter_still_gets_the_summary(run):
+    Path("names.csv").write_text("id,irt\n\u03b1,1\n\u03b1,2\n", "utf-8")
+    arguments = [sys.executable, "-m", "recoup", "fit", "exponential", "names.csv", "--by", "id"]
+    environment = {**toy.python_environment(), "PYTHONIOENCODING": "cp1252"}
+    assert b"Status: ok" in subprocess.check_output(arguments, env=environment)
+
+
+def test_the_version_is_shown(run):
+    assert run("--version") == (0, f"recoup {recoup.__version__}\n")

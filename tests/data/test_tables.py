@@ -144,3 +144,20 @@ def test_what_is_written_is_read_back(read, rows, separator, quoting):
     csv.writer(text, delimiter=separator, quoting=quoting).writerows([("id", "rt", "response"), *rows])
     columns = read(text.getvalue(), labels=["id"]).columns
     assert list(zip(columns["id"], columns["rt"], columns["response"])) == rows
+
+
+@pytest.mark.parametrize("word", ["Total", "MEAN:", "sum"])
+def test_a_row_of_totals_is_no_trial(read, refusal, word):
+    text = f"trial,irt\n1,0.5\n2,1.5\n{word},2\n"
+    assert "line 4: the row starts with" in refusal(text, "pauses")
+    assert read(text, "pauses", where=f"trial != '{word}'").columns["irt"].tolist() == [0.5, 1.5]
+
+
+def test_a_condition_may_be_called_total(read):
+    assert len(read("schedule,irt\npartial,1\ntotal,2\ntotal,3\n", "pauses")) == 3
+
+
+def test_the_two_encodings_of_an_accent_are_one_level(read):
+    text = "id,cue,irt\nZo\u00eb,\u00e9,1\nZoe\u0308,e\u0301,2\n"
+    columns = read(text, "pauses", labels=["id"], predictors=["cue"]).columns
+    assert (columns["id"].tolist(), columns["cue"].tolist()) == (["Zo\u00eb"] * 2, ["\u00e9"] * 2)

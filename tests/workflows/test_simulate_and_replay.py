@@ -141,3 +141,14 @@ def test_a_changed_model_is_reported(tmp_path):
     with pytest.warns(recoup.RecoupWarning):
         numbers, source = recoup.replay(tmp_path / "out", study=spec).differences
     assert "estimate" in numbers and "model's source has changed" in source
+
+
+def test_no_output_replaces_a_file_that_the_study_reads(tmp_path):
+    (pilot := tmp_path / "pilot.csv").write_text(text := "irt\n1\n2\n4\n")
+    generate = {"model": "exponential", "design": {"trials": 5}, "pilot": {"file": str(pilot)}}
+    study = {"replicates": 1, "generate": generate}
+    with pytest.raises(recoup.RecoupError, match=r"the study reads pilot\.csv"):
+        recoup.simulate(study, pilot)
+    with pytest.raises(recoup.RecoupError, match=r"the study reads pilot\.csv"):
+        recoup.export(recoup.run(study, workers=1), pilot)
+    assert pilot.read_text() == text

@@ -1,15 +1,18 @@
 """The `recoup` command. Its modules import the library only inside their commands, so that it starts fast."""
 
+import io
 import os
-import signal
 import sys
+import traceback
 import warnings
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
+import recoup
 from recoup.cli import data_sets, fit, models, results, run, solve, start
 from recoup.cli.output import say
+from recoup.cli.signals import stop_tidily
 from recoup.errors import RecoupError, RecoupWarning
 
 app = typer.Typer(
@@ -18,7 +21,24 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"recoup {recoup.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
 
 # To add a command, list its function here.
 COMMANDS = (
@@ -44,10 +64,9 @@ def main() -> None:
     # Set before NumPy loads. The fits have a process each, and this one needs no threads of its own.
     for library in ("OMP", "OPENBLAS", "MKL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
-    # A batch system's warning and a closed terminal end a run as tidily as Ctrl-C does.
-    for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
-            signal.signal(getattr(signal, name), signal.default_int_handler)
+    stop_tidily()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a redirected one lacks most letters
+        sys.stdout.reconfigure(errors="replace")
     show_other_warning = warnings.showwarning
 
     def show_warning(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
@@ -61,4 +80,14 @@ def main() -> None:
         app(prog_name="recoup")
     except (RecoupError, OSError) as error:
         say(f"Error: {error}", stderr=True)
+        sys.exit(1)
+    except Exception as error:
+        from recoup.models.user_code import explain
+        from recoup.numerics.reachable import is_users_file
+
+        # Below main(), as the script that calls it is no mistake of the user's.
+        _, *frames = traceback.extract_tb(error.__traceback__)
+        if not (isinstance(error, MemoryError) or any(is_users_file(frame.filename) for frame in frames)):
+            raise
+        say(f"Error: {explain(error)}", stderr=True)
         sys.exit(1)

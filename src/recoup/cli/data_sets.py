@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from recoup.cli.fit import values
+from recoup.cli.flags import values
 from recoup.cli.output import say
 from recoup.cli.results import Results
 from recoup.cli.run import Spec
+from recoup.cli.signals import stopping_at_once
 from recoup.errors import RecoupError
 
 
@@ -44,10 +45,11 @@ def replay(
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: in DIR/replays]")] = None,
 ) -> None:
-    """Redo one stored fit, check its numbers, and save its draws and trace plots."""
+    """Redo one stored fit, with its draws and trace plots."""
     from recoup.workflows.replay import replay
 
-    result = replay(folder, values("--cell", cell), replicate=replicate, fit=fit, study=study, out=out)
+    with stopping_at_once():
+        result = replay(folder, values("--cell", cell), replicate=replicate, fit=fit, study=study, out=out)
     if out is None:
         result.write_report(out := folder / "replays" / result.name)
     say(result)

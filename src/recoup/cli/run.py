@@ -70,5 +70,5 @@ def run(
 def cluster_file(
     name: Annotated[str, typer.Argument(metavar="NAME", help="local, slurm, pbs, sge, lsf or slurm-array.")],
 ) -> None:
-    """Print a commented cluster file, or a job array script, to start from."""
+    """Print a starter cluster file or job array script."""
     print(shipped_text("dask_config", "cluster file", name), end="")

@@ -21,7 +21,7 @@ def solve(
     scheduler: Scheduler = None,
     timeout: Timeout = None,
 ) -> None:
-    """Find the smallest or the cheapest design that meets a target."""
+    """Find the smallest or cheapest design that meets a target."""
     from recoup.workflows.solve import solve
 
     start, folder = time.monotonic(), results_folder(spec, out)

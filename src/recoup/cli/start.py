@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from recoup.cli.fit import values
+from recoup.cli.flags import values
 from recoup.cli.output import say
+from recoup.cli.signals import stopping_at_once
 from recoup.errors import RecoupError
 
 _SUFFIXES = {"model": ".py", "study": ".toml"}
@@ -22,7 +23,8 @@ def new(
         str | None, typer.Option(metavar="NAME", help="A study's model, or FILE.py:name.")
     ] = None,
     source: Annotated[
-        str | None, typer.Option("--from", metavar="NAME", help="Copy a shipped study, such as bart_4par.")
+        str | None,
+        typer.Option("--from", metavar="NAME", help="Copy a shipped study or example, such as bart_4par."),
     ] = None,
 ) -> None:
     """Write a starter model or study that works as it is."""
@@ -32,14 +34,15 @@ def new(
         path = Path(f"{str(file or f'my_{kind}').removesuffix(_SUFFIXES[kind])}{_SUFFIXES[kind]}")
     elif file or (path := Path(kind)).suffix not in _SUFFIXES.values():
         raise RecoupError("write `recoup new model [FILE.py]` or `recoup new study [FILE.toml]`")
-    if (model and source) or (path.suffix != ".toml" and (model or source)):
-        raise RecoupError("a new study takes --model or --from, and a new model neither")
-    if source:
-        copy_study(path, source)
-    elif path.suffix == ".toml":
-        new_study(path, model or DEFAULT_MODEL)
+    if model and (source or path.suffix != ".toml"):
+        raise RecoupError("--model is for a new study, and not for a copy or a new model")
+    if path.suffix != ".toml":
+        new_model(path, source)
+    elif source:
+        for example in copy_study(path, source):
+            say(f"Wrote {example}, which the study uses.")
     else:
-        new_model(path)
+        new_study(path, model or DEFAULT_MODEL)
     say(f"Wrote {path}. Next: recoup check {shlex.quote(str(path))}")
 
 
@@ -51,8 +54,10 @@ def check(
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="A design setting to test a model with.")
     ] = None,
 ) -> None:
-    """Test a model, or validate a study, try each cell and estimate the run time."""
+    """Test a model, or try a study and estimate its run time."""
     from recoup.workflows.check import check
 
-    say(checked := check(target, values("--design", design)))
+    with stopping_at_once():
+        checked = check(target, values("--design", design))
+    say(checked)
     raise typer.Exit(0 if checked.ok else 1)

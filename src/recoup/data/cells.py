@@ -88,7 +88,7 @@ def from_tables(name: str, columns: Mapping[Table, Sequence[str]], decimal: str 
     for table, column in columns.items():
         positions = {text: position for position, text in enumerate(dict.fromkeys(column))}
         codes = np.fromiter(map(positions.__getitem__, column), np.intp, len(column))
-        parts.append((table, [text.strip() for text in positions], codes))
+        parts.append((table, [unicodedata.normalize("NFC", text.strip()) for text in positions], codes))
 
     def parse() -> Floats:
         for table, texts, codes in parts:

@@ -86,7 +86,9 @@ def load(
         try:
             design = model.complete_settings({**settings, **columns}, for_fit=True)
         except RecoupError as error:
-            raise RecoupError(f"{error}. Give it with --design NAME=VALUE") from None
+            absent = [s.name for s in per_trial if s.name not in (*settings, *columns) and s.default is None]
+            column = f', or row by row with --derive "{absent[0]} = ..."' if absent else ""
+            raise RecoupError(f"{error}. Give it with --design NAME=VALUE{column}") from None
         checks.check_rules(sheet, model, {**settings, **design, **columns})
     columns |= {name: checks.label_column(sheet, name) for name in labels if name not in columns}
     columns |= {name: checks.predictor_column(sheet, name) for name in predictors if name not in columns}

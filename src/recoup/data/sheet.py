@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import re
 from collections.abc import Collection, Sequence
 from typing import NoReturn
 
@@ -65,7 +66,9 @@ class Sheet:
 
         for name, derivation in derivations.items():
             self._derive(name, derivation)
-        self.kept = np.flatnonzero(self._filter(filters))
+        keep = self._filter(filters)
+        self._refuse_summaries(keep)
+        self.kept = np.flatnonzero(keep)
         used = [*final, *optional, *(name for step in derivations.values() for name in step.names)]
         for name in (*reading.columns, *reading.derive):
             if folded(name) not in map(folded, used):
@@ -156,12 +159,23 @@ class Sheet:
             advice += f"; if it is a value in an expression, write '{name}' in quotes"
         else:
             advice += f', or work it out with --derive "{name} = ..."'
+        if len(parts := re.split(r"\s*[,+]\s*|\s+", name)) > 1 and all(map(table.positions, parts)):
+            advice = f"To name {listed(parts)}, repeat the flag for each"
         if any("\0" in header for header in found):
             advice = "It looks like UTF-16 text, which needs --encoding utf-16-le or utf-16-be"
         raise RecoupError(
             f"{table.name} has no column {' or '.join(map(shown, dict.fromkeys(absent.values())))}. "
             f"Its columns are {listed(found)}. {advice}"
         )
+
+    def _refuse_summaries(self, keep: Mask) -> None:
+        for table, start in zip(self._tables, self.places.starts):
+            for row, word in table.summary_rows.items():
+                if keep[start + row]:
+                    raise RecoupError(
+                        f"{table.origin(row)}: the row starts with {shown(word)}, so it seems to sum up "
+                        "the others. Delete it, or leave it out with --where. If it is a trial, rename it"
+                    )
 
     def _derive(self, name: str, derivation: RowExpression) -> None:
         if derivation.is_copy:

@@ -5,7 +5,7 @@ import io
 import itertools
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from recoup.models.model import MAX_TRIALS
 
 MAX_BYTES = 500_000_000
 MAX_ROWS = MAX_TRIALS
+_SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average", "median", "sd"})
 
 
 def require_within_limits(name: object, *, size: int = 0, rows: int = 0) -> None:
@@ -33,6 +34,8 @@ class Table(ABC):
     rows: int
     """Known after `read`."""
     separator = ""
+    summary_rows: Mapping[int, str] = {}
+    """Rows that seem to be a spreadsheet's totals, with the word that starts them. Known after `read`."""
 
     @abstractmethod
     def read(self, positions: Sequence[int]) -> list[list[str]]:
@@ -78,6 +81,7 @@ class TextTable(Table):
         keepers = [(column.append, position) for column, position in zip(columns, positions)]
         reader, width, offset = self._reader, len(self.header), self._lines_above + 1
         skipped = {"empty row": 0, "repeated header": 0}
+        summaries: dict[str, list[int]] = {}
         next_line = reader.line_num + offset
         try:
             for row in reader:
@@ -88,6 +92,8 @@ class TextTable(Table):
                     skipped["repeated header"] += 1
                 else:
                     cells = row if len(row) == width else self._fitted(row, line)
+                    if (first := row[0].lower().strip(": ")) in _SUMMARIES:
+                        summaries.setdefault(first, []).append(len(self._lines))
                     self._lines.append(line)
                     for keep, position in keepers:
                         keep(cells[position])
@@ -97,6 +103,8 @@ class TextTable(Table):
                 "Look for a quotation mark that is not closed, or that does not end its cell"
             ) from None
         self.rows = len(self._lines)
+        # A word that comes again is the name of a condition.
+        self.summary_rows = {rows[0]: word for word, rows in summaries.items() if len(rows) == 1}
         self.notes += [f"{self.name}: skipped {counted(n, kind)}" for kind, n in skipped.items() if n]
         return columns
 

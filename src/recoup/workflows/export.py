@@ -1,20 +1,17 @@
 """Results as a CSV file."""
 
-import os
-
 import xarray as xr
 
-from recoup.store.columns import csv_path
+from recoup.analysis.cube import attribute
 from recoup.store.table import write_table
+from recoup.workflows.paths import PathLike, study_output
 from recoup.workflows.report import load
 
 
-def export(
-    results: xr.Dataset | str | os.PathLike[str], file: str | os.PathLike[str], table: str = "parameters"
-) -> int:
+def export(results: xr.Dataset | PathLike, file: PathLike, table: str = "parameters") -> int:
     """Write a cube or a results folder as a long table, and return its number of rows.
 
     `table` is "parameters", "derived", "subjects" or "hypotheses".
     """
-    path = csv_path(file)
-    return write_table(results if isinstance(results, xr.Dataset) else load(results), path, table)
+    cube = results if isinstance(results, xr.Dataset) else load(results)
+    return write_table(cube, study_output(file, attribute(cube, "study", {})), table)

@@ -3,16 +3,17 @@
 import operator
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from recoup.errors import RecoupError, RecoupWarning
 from recoup.models.model import Model
-from recoup.store.columns import csv_path
 from recoup.study.seeds import fresh_seed
-from recoup.workflows.fit_result import FitResult, output_path, report_folder, report_tables
+from recoup.workflows.fit_result import FitResult
 from recoup.workflows.fit_summary import cautions, problems
 from recoup.workflows.group_fit import fit_group
-from recoup.workflows.observed import Observed, PathLike, Source, named, observe
+from recoup.workflows.observed import Observed, Source, named, observe
+from recoup.workflows.paths import PathLike, fit_output, report_folder, report_tables
 
 
 def fit(
@@ -52,14 +53,10 @@ def fit(
 
 def check_outputs(observed: Observed, out: PathLike | None, report: PathLike | None) -> None:
     """Before the fit, which may take long."""
-    if out is not None:
-        output_path(csv_path(out), observed.files)
-    if report is not None:
-        folder = report_folder(report, observed.files)
-        if out is not None and csv_path(out).resolve() in (
-            table.resolve() for table in report_tables(folder)
-        ):
-            raise RecoupError(f"the report has its own {csv_path(out).name}, so leave out --out or rename it")
+    path = None if out is None else fit_output(out, observed.files)
+    tables = [] if report is None else report_tables(report_folder(report, observed.files))
+    if path and path.resolve() in map(Path.resolve, tables):
+        raise RecoupError(f"the report has its own {path.name}, so leave out --out or rename it")
 
 
 def fit_observed(observed: Observed, seed: int | None) -> FitResult:

@@ -13,19 +13,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recoup.errors import RecoupError, RecoupWarning, require_known
-from recoup.store.columns import TABLES, csv_path, inert
+from recoup.store.columns import inert
 from recoup.store.folder import write_whole
 from recoup.store.records import OK
 from recoup.workflows import predictions
 from recoup.workflows.fit_summary import summary
 from recoup.workflows.group_fit import GroupFit, Row, keys_of, statistics_of
-from recoup.workflows.observed import Observed, PathLike, named
+from recoup.workflows.observed import Observed, named
+from recoup.workflows.paths import FIT_TABLES, PREDICTIVE, PathLike, fit_output, report_files, report_folder
+from recoup.workflows.text import reason
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-PREDICTIVE = "predictive"
 _CHECK_COLUMNS = ("condition", "statistic", "observed", "predicted", "lower", "upper")
 MOST_GROUPS_DRAWN = 50
 
@@ -87,11 +88,7 @@ class FitResult:
 
     def to_csv(self, file: PathLike, table: str = "parameters") -> int:
         """Write a table, and return its number of rows."""
-        path, lines, text = (
-            output_path(csv_path(file), self.observed.files),
-            self._lines(table),
-            io.StringIO(),
-        )
+        path, lines, text = fit_output(file, self.observed.files), self._lines(table), io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(
             ["" if isinstance(cell, float) and math.isnan(cell) else inert(cell) for cell in line]
             for line in lines
@@ -130,16 +127,17 @@ class FitResult:
 
     def write_report(self, folder: PathLike) -> None:
         """The summary, every table that has rows, and the pictures, in place of an earlier report's."""
-        folder, text = (
-            report_folder(folder, self.observed.files),
-            "".join(f"{result}\n" for result in (self, *self.rivals)),
-        )
+        folder = report_folder(folder, self.observed.files)
+        text = "".join(f"{result}\n" for result in (self, *self.rivals))
+        for result in (self, *self.rivals):
+            if missing := predictions.missing_setting(result.fits[0].group):
+                warnings.warn(f"the pictures lack the fit's predictions: {missing}", RecoupWarning, 2)
         if len(self.fits) > MOST_GROUPS_DRAWN:
             warnings.warn(f"the report draws only the first {MOST_GROUPS_DRAWN} groups", RecoupWarning, 2)
-        for earlier in _report_files(folder):
+        for earlier in report_files(folder):
             earlier.unlink()
         write_whole(folder / "summary.txt", text.encode())
-        for name in (*TABLES, PREDICTIVE):
+        for name in FIT_TABLES:
             if len(self._lines(name)) > 1:
                 self.to_csv(folder / f"{name}.csv", name)
         finished = [part for part in self if part.fits[0].finished] if len(self.fits) > 1 else [self]
@@ -150,7 +148,7 @@ class FitResult:
                 if label:
                     title = f"{named(label)}: {figure.get_suptitle()}"
                     figure.texts[0].set_text(title)
-                save_figure(
+                _save_figure(
                     figure, folder / "figures" / f"fit_{f'{number}_{stem}_' if label else ''}{name}.png"
                 )
 
@@ -165,11 +163,14 @@ class FitResult:
 
     @staticmethod
     def _predicted(fitted: GroupFit) -> predictions.Columns:
-        return (
-            {}
-            if not fitted.result or predictions.missing_setting(fitted.group)
-            else predictions.predict(fitted)
-        )
+        if not fitted.result or predictions.missing_setting(fitted.group):
+            return {}
+        try:
+            return predictions.predict(fitted)
+        except Exception as error:  # a simulator that fails must not cost the fit
+            where = f" for {named(fitted.group.label)}" if fitted.group.label else ""
+            warnings.warn(f"there are no predictions{where}: {reason(error)}", RecoupWarning, 2)
+            return {}
 
     @functools.cached_property
     def _checks(self) -> dict[GroupFit, list[Row]]:
@@ -185,7 +186,7 @@ class FitResult:
 
     def _lines(self, table: str) -> list[list[Any]]:
         """The header, then the rows."""
-        require_known("table", table, [*TABLES, PREDICTIVE])
+        require_known("table", table, FIT_TABLES)
         own = [
             *(_CHECK_COLUMNS if table == PREDICTIVE else (*keys_of(table), *statistics_of(table))),
             "status",
@@ -206,35 +207,7 @@ class FitResult:
         return lines
 
 
-def output_path(path: Path, inputs: Sequence[Path]) -> Path:
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise RecoupError(f"{path} is an input file, and would be written over. Choose another name")
-    return path
-
-
-def report_folder(folder: PathLike, inputs: Sequence[Path]) -> Path:
-    """Refuse a folder in which a report would replace anything but an earlier report."""
-    path = Path(folder).expanduser()
-    if path.exists() and not path.is_dir():
-        raise RecoupError(f"{path} is a file, and the report needs a folder")
-    present, earlier = _report_files(path), path / "summary.txt"
-    for file in present:
-        output_path(file, inputs)
-    if present and not (earlier.is_file() and earlier.read_bytes().startswith(b"Model: ")):
-        raise RecoupError(f"the report would write over {present[0]}. Choose another folder")
-    return path
-
-
-def report_tables(folder: Path) -> list[Path]:
-    return [folder / f"{name}.csv" for name in (*TABLES, PREDICTIVE)]
-
-
-def _report_files(folder: Path) -> list[Path]:
-    tables = report_tables(folder)
-    return [p for p in (*tables, *folder.glob("figures/fit_*.png"), folder / "summary.txt") if p.exists()]
-
-
-def save_figure(figure: "Figure", path: Path) -> None:
+def _save_figure(figure: "Figure", path: Path) -> None:
     content = io.BytesIO()
     figure.savefig(content, format="png", dpi=150)
     write_whole(path, content.getvalue())

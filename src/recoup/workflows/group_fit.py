@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from recoup.errors import RecoupError
 from recoup.estimators.method import Result
 from recoup.execution.summary import summarise
 from recoup.execution.two_stage import fit_in_two_stages
@@ -16,6 +15,7 @@ from recoup.store.columns import TABLES
 from recoup.store.records import FAILED, Record
 from recoup.study.seeds import stream
 from recoup.workflows.observed import Group
+from recoup.workflows.text import reason
 
 Row = dict[str, Any]
 
@@ -83,5 +83,4 @@ def fit_group(group: Group, seed: int) -> GroupFit:
     except Exception as error:
         if not group.label:
             raise
-        message = str(error) if isinstance(error, RecoupError) else f"{type(error).__name__}: {error}"
-        return GroupFit(group, seed, None, Record(FAILED, message))
+        return GroupFit(group, seed, None, Record(FAILED, reason(error)))

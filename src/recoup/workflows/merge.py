@@ -1,13 +1,13 @@
 """Joining the folders of shards that shared no disk."""
 
-import os
 from collections.abc import Sequence
 
 from recoup.errors import RecoupError
 from recoup.store.folder import Folder
+from recoup.workflows.paths import PathLike
 
 
-def merge(out: str | os.PathLike[str], sources: Sequence[str | os.PathLike[str]]) -> None:
+def merge(out: PathLike, sources: Sequence[PathLike]) -> None:
     """Copy the results of one study from several folders into `out`. The sources stay as they are."""
     if not sources:
         raise RecoupError("give at least one folder to merge")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from string import Template
 
@@ -14,9 +15,13 @@ from recoup.shipped import shipped_text
 from recoup.workflows.check.probe import guessed_settings, prior_sample
 
 DEFAULT_MODEL = "bandit_rw"
+_EXAMPLE = re.compile(r"\.\./examples/(\w+)\.py")
 
 
-def new_model(path: Path) -> None:
+def new_model(path: Path, example: str | None = None) -> None:
+    if example:
+        _create(path, shipped_text("examples", "example", example))
+        return
     name = "".join(letter if letter.isalnum() else "_" for letter in path.stem)
     _write(path, "model", name=name, file=f"{name}.py" if name == path.stem else "FILE.py")
 
@@ -54,8 +59,23 @@ def new_study(path: Path, reference: str = DEFAULT_MODEL) -> None:
     )
 
 
-def copy_study(path: Path, name: str) -> None:
-    _create(path, shipped_text("studies", "study", name))
+def copy_study(path: Path, name: str) -> list[Path]:
+    """The examples that the study uses go beside it. Returns those that were not there yet."""
+    text = shipped_text("studies", "study", name)
+    examples = {
+        path.with_name(f"{stem}.py"): shipped_text("examples", "example", stem)
+        for stem in _EXAMPLE.findall(text)
+    }
+    new = {file: code for file, code in examples.items() if not _holds(file, code)}
+    files = {path: _EXAMPLE.sub(r"\1.py", text), **new}
+    # One that exists comes first, so that its refusal leaves nothing behind.
+    for file in sorted(files, key=Path.exists, reverse=True):
+        _create(file, files[file])
+    return list(new)
+
+
+def _holds(path: Path, text: str) -> bool:
+    return path.is_file() and path.read_text("utf-8", "replace") == text
 
 
 def _quoted_key(name: str) -> str:

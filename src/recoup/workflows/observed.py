@@ -25,11 +25,11 @@ from recoup.study.experiment import SUBJECT
 from recoup.study.fit import AppliedFit, Fit, read_fit
 from recoup.study.schema import FitTable, validate
 from recoup.study.study import as_plain
+from recoup.workflows.paths import PathLike
 
 if TYPE_CHECKING:
     import pandas
 
-PathLike = str | os.PathLike[str]
 Source: TypeAlias = "PathLike | Sequence[PathLike] | pandas.DataFrame"
 Label = dict[str, str]
 

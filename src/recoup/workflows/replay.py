@@ -22,10 +22,11 @@ from recoup.study import Cell, Study, as_study
 from recoup.study.experiment import SUBJECT
 from recoup.study.grid import Value, show
 from recoup.study.matching import match_truth
-from recoup.workflows.fit_result import FitResult, report_folder
+from recoup.workflows.fit_result import FitResult
 from recoup.workflows.group_fit import GroupFit
 from recoup.workflows.inference_data import chosen_draws, data_groups, posterior_dataset
-from recoup.workflows.observed import Group, Observed, PathLike
+from recoup.workflows.observed import Group, Observed
+from recoup.workflows.paths import PathLike, report_folder
 from recoup.workflows.simulate import trial_columns
 
 if TYPE_CHECKING:

@@ -1,6 +1,5 @@
 """Run, resume or extend a study."""
 
-import os
 from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -12,13 +11,12 @@ from recoup.execution.resources import Resources, Shard
 from recoup.execution.runner import Runner
 from recoup.store.records import FAILED
 from recoup.study import Study, as_study
+from recoup.workflows.paths import PathLike
 from recoup.workflows.precision import compute_study
 
 if TYPE_CHECKING:
     import xarray as xr
     from distributed import Client
-
-PathLike = str | os.PathLike[str]
 
 
 def run(

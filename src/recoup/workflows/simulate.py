@@ -1,6 +1,5 @@
 """The data sets of a study, without fitting them."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -11,12 +10,13 @@ from numpy.typing import NDArray
 from recoup.errors import RecoupError
 from recoup.execution.replicate import Simulated, simulate_replicate
 from recoup.posterior.table import Factor
-from recoup.store.columns import csv_path, inert
+from recoup.store.columns import inert
 from recoup.store.folder import replacing
 from recoup.study import Cell, Study, as_study
 from recoup.study.experiment import SUBJECT
 from recoup.study.grid import show
 from recoup.study.seeds import fresh_seed
+from recoup.workflows.paths import PathLike, study_output
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 MAX_ROWS_IN_MEMORY = 20_000_000
 _ROWS_AT_ONCE = 100_000
 
-PathLike = str | os.PathLike[str]
 Columns = dict[str, NDArray[Any]]
 
 
@@ -91,7 +90,7 @@ class Simulation:
         import pyarrow.csv
 
         rows = 0
-        with replacing(csv_path(file)) as draft, draft.open("wb") as stream:
+        with replacing(study_output(file, self.study.document)) as draft, draft.open("wb") as stream:
             for frame in self._frames(for_spreadsheet=True):
                 if not rows:
                     stream.write(

@@ -24,7 +24,8 @@ from recoup.study import Study, as_study
 from recoup.study.goals import SolveTable, Target
 from recoup.study.grid import show
 from recoup.study.seeds import fresh_seed
-from recoup.workflows.run import PathLike, progress_console
+from recoup.workflows.paths import PathLike
+from recoup.workflows.run import progress_console
 
 if TYPE_CHECKING:
     from distributed import Client

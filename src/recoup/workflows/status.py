@@ -1,6 +1,5 @@
 """How far a study has come, read one part at a time."""
 
-import os
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from recoup.errors import RecoupError
 from recoup.store.folder import Folder
 from recoup.store.inventory import FAILURE, FLAGGED, GOOD, PENDING, Inventory, states_of
+from recoup.workflows.paths import PathLike
 
 
 class Series(NamedTuple):
@@ -53,7 +53,7 @@ class Status:
 _FAILURES_KEPT, _GAPS_SHOWN = 20, 6
 
 
-def status(folder: str | os.PathLike[str]) -> Status:
+def status(folder: PathLike) -> Status:
     """Counts, gaps and failures of a results folder, even while its study runs."""
     if Folder(folder).has_only_cube():
         raise RecoupError(f"{folder} has a cube but no parts, so use `recoup report` or `recoup export`")

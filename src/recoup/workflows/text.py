@@ -1,8 +1,16 @@
-"""Aligned columns of plain text, which read the same in a terminal, a notebook and a file."""
+"""Plain text and aligned columns, which read the same in a terminal, a notebook and a file."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+from recoup.errors import RecoupError
+from recoup.models.user_code import explain
+
+
+def reason(error: Exception) -> str:
+    """Why something failed, with the line of the user's own code if it lay there."""
+    return str(error) if isinstance(error, RecoupError) else explain(error)
 
 
 def figure(value: float) -> str:

@@ -12,11 +12,11 @@ from recoup.errors import RecoupError
 from recoup.models import kernels
 from recoup.models.mistakes import replay_likelihood
 from recoup.models.model import Model
-from recoup.models.user_code import explain
 from recoup.posterior.specification import specify
 from recoup.workflows.check import agreement
 from recoup.workflows.check.findings import Finding
 from recoup.workflows.check.probe import Probe, Values, guessed_settings, prior_sample
+from recoup.workflows.text import reason
 
 _TRUTHS = 5
 _TRIALS = 200
@@ -30,7 +30,7 @@ def check_model(model: Model, design: Mapping[str, Any]) -> list[Finding]:
             for finding in _tests(model, design):
                 found.append(finding)
     except Exception as error:
-        found.append(Finding("FAILED", explain(error) if not isinstance(error, RecoupError) else str(error)))
+        found.append(Finding("FAILED", reason(error)))
     return found
 
 

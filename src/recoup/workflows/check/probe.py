@@ -45,13 +45,9 @@ def guessed_settings(model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
 
     def guess(kind: type, lower: float, upper: float) -> Any:
         usual = 0.25 if kind is float else 2
-        return kind(
-            usual
-            if lower < usual < upper
-            else min(lower + 1, (lower + upper) / 2)
-            if lower >= usual
-            else upper - 1
-        )
+        if usual <= lower:
+            return kind(min(lower + 1, (lower + upper) / 2))
+        return kind(usual if usual < upper else max(upper - 1, (lower + upper) / 2))
 
     return {
         s.name: guess(s.kind, s.lower, s.upper)

@@ -1,5 +1,6 @@
 """A rehearsal of a study: one fit per cell, and what the whole would cost."""
 
+import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -8,18 +9,17 @@ from typing import Any
 import numpy as np
 from numba.core import event
 
-from recoup.errors import RecoupError
 from recoup.execution.pools import allocated_cpus
 from recoup.execution.replicate import fit_replicate, simulate_replicate
 from recoup.models.model import Model
-from recoup.models.user_code import explain
 from recoup.store.records import FAILED, OK
 from recoup.study import Cell, Study
 from recoup.study.grid import show
 from recoup.workflows.check.findings import Finding
+from recoup.workflows.text import reason
 
-# Quick studies get more rounds, as the first includes imports and one fit says little about the cost.
-_SECONDS, _MOST_ROUNDS = 3.0, 20
+# Quick studies get more rounds, as one fit says little about the cost.
+_SECONDS, _MOST_ROUNDS, _WORTH_REPEATING = 3.0, 20, 30.0
 _MOST_LISTED, _MOST_NOTES = 5, 12
 
 
@@ -64,31 +64,38 @@ class _Rehearsal:
         self.outcomes: dict[tuple[Cell, str], list[tuple[str, str]]] = defaultdict(list)
 
     def round(self) -> float:
-        """The next replicate of every cell. Returns its seconds, without those of compiling."""
+        """The next replicate of every cell. Returns its seconds."""
         self.rounds += 1
-        compiling: list[float] = []
+        total = 0.0
+        for cell in self.study.cells:
+            modules = len(sys.modules)
+            seconds, outcomes = self._replicate(cell)
+            if len(sys.modules) > modules and seconds < _WORTH_REPEATING:  # a run imports only once
+                seconds, _ = self._replicate(cell)
+            total += seconds
+            for name, outcome in outcomes.items():
+                self.outcomes[cell, name].append(outcome)
+        return total
+
+    def _replicate(self, cell: Cell) -> tuple[float, dict[str, tuple[str, str]]]:
+        """Its seconds without those of compiling, and each fit's status and message."""
+        simulated, outcomes, compiling = None, {}, list[float]()
         start = time.perf_counter()
         with event.install_timer("numba:compiler_lock", compiling.append):
-            for cell in self.study.cells:
-                self._replicate(cell)
-        return time.perf_counter() - start - sum(compiling)
-
-    def _replicate(self, cell: Cell) -> None:
-        simulated = None
-        for name in cell.fits:
-            try:
-                simulated = simulated or simulate_replicate(cell, self.study.seed or 0, self.rounds)
-                record = fit_replicate(cell, name, simulated)
-                outcome = record.status, record.message
-            except Exception as error:
-                outcome = FAILED, str(error) if isinstance(error, RecoupError) else explain(error)
-            self.outcomes[cell, name].append(outcome)
+            for name in cell.fits:
+                try:
+                    simulated = simulated or simulate_replicate(cell, self.study.seed or 0, self.rounds)
+                    record = fit_replicate(cell, name, simulated)
+                    outcomes[name] = record.status, record.message
+                except Exception as error:
+                    outcomes[name] = FAILED, reason(error)
+        return time.perf_counter() - start - sum(compiling), outcomes
 
 
 def rehearse(study: Study) -> Iterator[Finding]:
     rehearsal = _Rehearsal(study)
     seconds = [rehearsal.round()]
-    while len(seconds) < _MOST_ROUNDS and sum(seconds[1:]) + seconds[-1] < _SECONDS:
+    while len(seconds) < _MOST_ROUNDS and sum(seconds) + seconds[-1] < _SECONDS:
         seconds.append(rehearsal.round())
 
     counts = Counter(status for outcomes in rehearsal.outcomes.values() for status, _ in outcomes)
@@ -105,12 +112,10 @@ def rehearse(study: Study) -> Iterator[Finding]:
     yield Finding("note" if problems else "ok", f"Tried {len(seconds)} replicate(s) of every cell: {tally}.")
 
     if counts[FAILED] < counts.total():
-        total, cores = float(np.mean(seconds[1:] or seconds)) * study.replicates, allocated_cpus()
-        yield Finding(
-            "note",
-            f"Estimated run time: about {_duration(total)} on one core, or {_duration(total / cores)} on the "
-            f"{cores} here, plus start-up and the report.",
-        )
+        total, cores = float(np.mean(seconds)) * study.replicates, allocated_cpus()
+        shared = f", or {_duration(total / cores)} on the {cores} here" if cores > 1 else ""
+        estimate = f"about {_duration(total)} on one core{shared}, plus start-up and the report"
+        yield Finding("note", f"Estimated run time: {estimate}.")
 
 
 def _duration(seconds: float) -> str:
