@@ -7,7 +7,7 @@ demo: .venv/.base
 	$(BIN)/recoup run studies/demo.toml
 
 test: .venv/.test
-	$(BIN)/python -m pytest -ra $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -ra --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -22,7 +22,8 @@ def one_thread() -> None:
 def describe_machine() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES)
+    found = (package for name in PACKAGES for package in importlib.metadata.distributions(name=name))
+    versions = ", ".join(f"{package.name} {package.version}" for package in found)
     system = f"{platform.system()}, Python {platform.python_version()}"
     return f"CPU time on one thread of {named[1] if named else platform.machine()}. {system}, {versions}."
 
@@ -39,9 +40,9 @@ def main() -> None:
         if not options.warm:
             os.environ["RECOUP_CACHE_DIR"] = f"{caches}/recoup"
             os.environ["PYTENSOR_FLAGS"] = f"base_compiledir={caches}/pytensor"
-        from benchmarks import fits, maxima, overheads, scaling, simulators
+        from benchmarks import fits, maxima, overheads, precision, scaling, simulators
 
-        tables = [module.TABLE for module in (fits, maxima, simulators, scaling, overheads)]
+        tables = [module.TABLE for module in (fits, precision, maxima, simulators, scaling, overheads)]
         rows = [f"{table.name}/{row}" for table in tables for row in table.rows]
         if options.list:
             print("\n".join(rows))

@@ -11,10 +11,12 @@ from typing import Any
 from benchmarks.measuring import LEAST_SECONDS, timed
 from recoup import Study
 from recoup.execution.replicate import Simulated, fit_replicate, simulate_replicate
+from recoup.posterior.posterior import Posterior
 from recoup.store.blocks import pack
 from recoup.store.parts import encode, name_of
 from recoup.store.records import Record
 from recoup.study import Cell
+from recoup.study.fit import apply_fit
 
 SEED = 1
 ROOT = Path(__file__).parents[1]
@@ -44,6 +46,10 @@ class Case:
         order = ((cell, replicate) for replicate in itertools.count(1) for cell in cells)
         chosen = itertools.islice(order, count or self.data_sets)
         return [(cell, simulate_replicate(cell, SEED, replicate)) for cell, replicate in chosen]
+
+
+def posterior_of(cell: Cell, simulated: Simulated) -> Posterior:
+    return Posterior(apply_fit(cell.fits["timed"], simulated.truth.structure.table).prior, simulated.data)
 
 
 def cost_of_replicate(replicates: list[tuple[Cell, Simulated]]) -> tuple[float, list[Record]]:

@@ -7,22 +7,16 @@ from typing import Any
 import numpy as np
 from arviz_stats.base import array_stats
 
-from benchmarks.cases import HIERARCHIES, SINGLE_SUBJECTS, cost_of_replicate
+from benchmarks.cases import HIERARCHIES, SINGLE_SUBJECTS, cost_of_replicate, posterior_of
 from benchmarks.measuring import Table, duration, ratio, timed
 from recoup.estimators import nuts
 from recoup.estimators.diagnostics import MIN_ESS
 from recoup.execution.replicate import Simulated, fit_replicate
 from recoup.posterior.posterior import Posterior
 from recoup.store.records import OK
-from recoup.study import Cell
-from recoup.study.fit import apply_fit
 
 CASES = SINGLE_SUBJECTS | HIERARCHIES
 REFERENCE = nuts.NutsSettings(draws=4000, target_accept=0.95)
-
-
-def posterior_of(cell: Cell, simulated: Simulated) -> Posterior:
-    return Posterior(apply_fit(cell.fits["timed"], simulated.truth.structure.table).prior, simulated.data)
 
 
 def reference(posterior: Posterior) -> Any:

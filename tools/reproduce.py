@@ -14,6 +14,7 @@ import recoup
 
 ROOT = Path(__file__).resolve().parents[1]
 RUNS, RESULTS = ROOT / "runs", ROOT / "results"
+SOLVED = {"bart_trials_needed"}  # the search of cswald_power fits thousands of hierarchies
 
 
 def keep(source: Path, target: Path) -> None:
@@ -57,7 +58,7 @@ def main() -> None:
     for name in sys.argv[1:] or sorted(path.stem for path in (ROOT / "studies").glob("*.toml")):
         study, folder = recoup.Study.from_file(ROOT / "studies" / f"{name}.toml"), RUNS / name
         recoup.run(study, out=folder, progress=True)
-        if study.file.solve:
+        if name in SOLVED:
             recoup.solve(study, out=folder, progress=True)
         keep(folder, RESULTS / name)
         if name in EXAMPLES:

@@ -12,7 +12,7 @@ from recoup.estimators.catalogue import methods
 
 POINT_METHODS = ("mle", "map")
 SAMPLERS = [name for name in methods() if name not in POINT_METHODS]
-SETTINGS = {"slice": {"iterations": 40_000, "burn_in": 1000}, "pymc": {"chains": 2}}
+SETTINGS = {"slice": {"iterations": 40_000, "burn_in": 1000}, "pymc": {"chains": 2, "draws": 2000}}
 
 
 @dataclass

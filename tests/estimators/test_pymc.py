@@ -26,6 +26,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::recoup.errors.RecoupWarning")
 INTERPRETED = pytensor.compile.mode.Mode("py", None)
 TRUTH = {"gamma": 1.4, "beta": 0.6, "alpha": 8, "mu": 10, "p_belief": 0.2, "p": 0.6, "w": 4, "b": 0.3}
 TRUTH |= {"delta": 0.1, "drift": 1.5, "bound": 1.2, "ndt": 0.25, "zr": 0.5, "s": 1}
+TRUTH |= {"eps": 0.3, "rate": 0.3, "rate_c": 0.2, "beta_c": 1}
+TRUTH |= {"phi": 0.1, "eta": 0.01, "rho": -0.01, "tau": 4, "lam": 1}
 
 
 def trials(model, count=96, seed=0):
@@ -172,10 +174,10 @@ def test_a_kernel_reaches_another_process_without_its_address():
     assert float(child.stdout) == likelihood.values([[[2.0]]]).item()
 
 
-def test_without_the_extra_the_message_names_it(monkeypatch):
+def test_without_pymc_the_message_says_what_to_install(monkeypatch):
     real = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name == "nutpie" else real(name))
-    with pytest.raises(recoup.RecoupError, match=r"recoup\[pymc\]"):
+    with pytest.raises(recoup.RecoupError, match="pip install pymc nutpie"):
         recoup.to_pymc("exponential", trials("exponential"))
 
 
