@@ -1,4 +1,4 @@
-"""The default fit against quadrature, where it is most likely to miss a region: few trials, bounds, ridges."""
+"""The default fit against quadrature, where it may well miss a region: few trials, bounds, ridges."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

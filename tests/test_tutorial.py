@@ -38,7 +38,7 @@ def test_the_tutorial_leads_to_a_report_and_a_sample_size(tmp_path):
     assert abs(pd.read_csv(tmp_path / "sleep" / "tables" / "solution.csv").subjects.item() - stated) <= 2
 
     command(tmp_path, "recoup simulate sleep.toml --replicates 1 --out words.csv")
-    assert "decay_stateasleep" in command(tmp_path, re.search(r"recoup fit .*", page)[0])
+    assert "decay_stateawake" in command(tmp_path, re.search(r"recoup fit .*", page)[0])
 
     model = tmp_path / "forgetting.py"
     model.write_text(model.read_text().replace("p if recalled else 1 - p", "1 - p if recalled else p"))

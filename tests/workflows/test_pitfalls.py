@@ -16,6 +16,7 @@ from recoup.workflows.observed import observe
 pytestmark = pytest.mark.filterwarnings("ignore::recoup.RecoupWarning")
 
 TYPICAL = {**BALLOONS, **CHOICES, "p_belief": 0.15, "p": 0.7, "w": 2, "b": 0.1, "delta": 0.1}
+EWMV = {"phi": 0.1, "eta": 0.05, "rho": -0.01, "tau": 5, "lam": 2}
 
 
 def saved(folder, text):
@@ -28,7 +29,9 @@ def test_first_balloons_without_pumps(model):
     data = balloons()
     data.loc[:4, ["pumps", "burst"]] = 0
     likelihood = observe(model, data).groups[0].posterior.likelihood
-    value, gradient = likelihood.gradients([[TYPICAL[name] for name in MODELS[model].parameter_names]])
+    value, gradient = likelihood.gradients(
+        [[(TYPICAL | EWMV)[name] for name in MODELS[model].parameter_names]]
+    )
     assert np.isfinite(value).all() and np.isfinite(gradient).all()
 
 
@@ -52,8 +55,13 @@ def test_a_missing_column(tmp_path):
     )
 
 
-@pytest.mark.parametrize("method", methods())
-@pytest.mark.parametrize("name", MODELS)
+# PyMC compiles anew for each model, and reaches all through one Op, so one of each family will do.
+BY_PYMC = ("bart_4par", "cswald_crisk", "berm", "bandit_rw")
+
+
+@pytest.mark.parametrize(
+    ("name", "method"), [(n, m) for n in MODELS for m in methods() if m != "pymc" or n in BY_PYMC]
+)
 def test_every_model_by_every_method(name, method):
     model = MODELS[name]
     known = all(p.name in TYPICAL for p in model.parameters if p.fixed is None)

@@ -12,7 +12,7 @@ from recoup.execution.batch import Limits
 _BATCH_SECONDS = 2.0
 _SHORTEST_BATCH_SECONDS = 0.05
 _BATCHES_PER_SECOND = 50  # what a scheduler is asked for at most, however many workers it has
-_COLD_SECONDS = 10.0  # more than imports take
+_COLD_SECONDS = 60.0  # more than imports take, even on a busy machine
 _MOST_REPLICATES = 5_000
 _GROWTH = 16  # a batch is at most this many times the replicates that have been timed
 

@@ -14,9 +14,21 @@ _MOST_ERRORS = 5  # standard errors; far out, as scores are skewed and there are
 _MOST_COLUMNS, _MOST_OUTCOMES, _GRID = 4, 2000, 200
 
 
-def _in_errors(sample: Floats) -> float:
-    error = sample.std(ddof=1) / math.sqrt(len(sample))
+def _in_errors(sample: Floats, least_variance: float = 0.0) -> float:
+    error = math.sqrt(max(sample.var(ddof=1), least_variance) / len(sample))
     return float(sample.mean() / max(error, 1e-12))
+
+
+def _curvatures(probe: Probe, name: str, step: float) -> Floats:
+    nearby = (probe.log_likelihoods(None, **{name: probe.values[name] + side * step}) for side in (1, -1))
+    return (2 * probe.log_likelihoods() - sum(nearby)) / step**2
+
+
+def _score_in_errors(probe: Probe, name: str) -> float:
+    """A nearly certain choice may never be seen to fail. The sample of scores then lacks most of their
+    variance, which the curvature still shows."""
+    curvature = _curvatures(probe, name, 1e-3 * max(abs(probe.values[name]), 0.01)).mean()
+    return _in_errors(probe.scores[name], curvature if math.isfinite(curvature) else 0.0)
 
 
 def _regular(probe: Probe) -> list[str]:
@@ -25,7 +37,7 @@ def _regular(probe: Probe) -> list[str]:
 
 
 def scores_average_zero(probes: Sequence[Probe]) -> Finding:
-    tests = [(_in_errors(probe.scores[name]), name, probe) for probe in probes for name in _regular(probe)]
+    tests = [(_score_in_errors(probe, name), name, probe) for probe in probes for name in _regular(probe)]
     if not tests:
         return Finding("note", "The data cap every parameter, so the expected score is not tested.")
     errors, name, probe = max(tests, key=lambda test: abs(test[0]))
@@ -43,26 +55,32 @@ def scores_average_zero(probes: Sequence[Probe]) -> Finding:
 
 
 def curvature_matches(probes: Sequence[Probe]) -> Iterator[Finding]:
-    """The score's variance equals the mean curvature, unless the log-likelihood is scaled."""
-    for probe in probes:
-        for name in _regular(probe):
-            squares, value = probe.scores[name] ** 2, probe.values[name]
-            steps = (0.1 / math.sqrt(squares.mean()) / 2**k for k in range(8) if squares.any())
-            inside = (h for h in steps if all(probe.allows(**{name: value + s * 10 * h}) for s in (1, -1)))
-            if not (step := next(inside, None)):
-                continue
-            nearby = [{name: value + step}, {name: value - step}]
-            drop = 2 * probe.log_likelihoods() - sum(
-                probe.log_likelihoods(None, **change) for change in nearby
+    """The score's variance equals the mean curvature, unless the log-likelihood is scaled.
+
+    Scaling shows at most truths. At a single one, rare outcomes that the sample lacks can mimic it.
+    """
+    for name in _regular(probes[0]):
+        factors = [factor for probe in probes if (factor := _wrong_scale(probe, name))]
+        if len(factors) > len(probes) / 2:
+            yield Finding(
+                "FAILED",
+                f"Simulator and likelihood disagree on the precision of {name}, by a factor of "
+                f"{np.median(factors):.3g}. Return the sum of the trials' log probabilities, "
+                "each counted once.",
             )
-            ratio = squares.mean() / (drop.mean() / step**2)
-            if abs(_in_errors(squares - drop / step**2)) > _MOST_ERRORS and not 2 / 3 < ratio < 3 / 2:
-                yield Finding(
-                    "FAILED",
-                    f"Simulator and likelihood disagree on the precision of {name}, by a factor of "
-                    f"{ratio:.3g}. Return the sum of the trials' log probabilities, each counted once.",
-                )
-                return
+            return
+
+
+def _wrong_scale(probe: Probe, name: str) -> float | None:
+    squares, value = probe.scores[name] ** 2, probe.values[name]
+    steps = (0.1 / math.sqrt(squares.mean()) / 2**k for k in range(16) if squares.any())
+    inside = (h for h in steps if all(probe.allows(**{name: value + s * 10 * h}) for s in (1, -1)))
+    if not (step := next(inside, None)):
+        return None
+    curvatures = _curvatures(probe, name, step)
+    ratio = float(squares.mean() / curvatures.mean())
+    differs = abs(_in_errors(squares - curvatures)) > _MOST_ERRORS and not 2 / 3 < ratio < 3 / 2
+    return ratio if differs else None
 
 
 def parameters_differ(probes: Sequence[Probe]) -> Iterator[Finding]:
