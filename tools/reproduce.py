@@ -11,6 +11,7 @@ import pandas as pd
 from PIL import Image
 
 import recoup
+from recoup import analysis
 
 ROOT = Path(__file__).resolve().parents[1]
 RUNS, RESULTS = ROOT / "runs", ROOT / "results"
@@ -51,7 +52,14 @@ def berm_examples(folder: Path) -> None:
         keep(folder / name, RESULTS / folder.name / f"example_{name}")
 
 
-EXAMPLES = {"cswald_vignette": cswald_example, "berm": berm_examples}
+def calibration_of_all(folder: Path) -> None:
+    """A report tests each cell at 5%, so one of many may fail by chance. Here all share 1%."""
+    cube = recoup.load(folder)
+    table = analysis.calibration(cube, false_alarm=0.01 / cube.sizes["generator"])
+    table.to_csv(RESULTS / folder.name / "family_wise.csv", index=False, float_format="%.5g")
+
+
+EXTRAS = {"cswald_vignette": cswald_example, "berm": berm_examples, "calibration": calibration_of_all}
 
 
 def main() -> None:
@@ -61,8 +69,8 @@ def main() -> None:
         if name in SOLVED:
             recoup.solve(study, out=folder, progress=True)
         keep(folder, RESULTS / name)
-        if name in EXAMPLES:
-            EXAMPLES[name](folder)
+        if name in EXTRAS:
+            EXTRAS[name](folder)
 
 
 if __name__ == "__main__":

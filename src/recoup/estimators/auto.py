@@ -11,6 +11,7 @@ from recoup.posterior.posterior import Posterior
 
 _CHAINS = 2
 _WARMUP = 100
+_FIRST_SHARE = 0.75
 _TARGET_ACCEPTS = (0.8, 0.95, 0.99)
 _MAX_EFFORT = 24  # times the first length
 
@@ -35,7 +36,8 @@ def _by_nuts(posterior: Posterior, min_ess: int, start: Start, rng: np.random.Ge
         posterior, NutsSettings(chains=_CHAINS, warmup=_WARMUP, target_accept=_TARGET_ACCEPTS[0]), start, rng
     )
     stricter, first = list(_TARGET_ACCEPTS[1:]), min_ess
-    draws = sampler.sample(first)
+    # Well-mixing chains give more than half an effective draw each, so they often need less than `first`.
+    draws = sampler.sample(int(_FIRST_SHARE * first))
     while draws.problem or draws.ess.min() < min_ess:
         length, lacking = draws.values.shape[1] // _CHAINS, min_ess / max(draws.ess.min(), 1)
         diverged = draws.problem is not None and draws.problem.status == "divergences"
@@ -45,7 +47,7 @@ def _by_nuts(posterior: Posterior, min_ess: int, start: Start, rng: np.random.Ge
             draws = sampler.sample(first)
         elif length < _MAX_EFFORT * first and not hopeless:
             draws = sampler.sample(
-                min(int(length * np.clip(1.1 * lacking - 1, 0.4, 2)), _MAX_EFFORT * first - length)
+                min(int(length * np.clip(1.1 * lacking - 1, 0.25, 2)), _MAX_EFFORT * first - length)
             )
         else:
             break

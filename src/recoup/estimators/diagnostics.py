@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from recoup.estimators import mixing
 from recoup.estimators.method import Draws, Problem
 from recoup.posterior.posterior import Posterior
 from recoup.posterior.table import Floats
@@ -18,18 +19,15 @@ def judge_chains(
     method: str, posterior: Posterior, values: Floats, log_likelihood: Floats, divergences: int | None = None
 ) -> Draws:
     """From values by (name, chain, draw), draws with their R-hat and ESS (Vehtari et al. 2021)."""
-    from arviz_stats.base import array_stats
-
     names, (_, chains, length) = posterior.structure.names, values.shape
     halves = values if chains > 1 else values[:, 0, length % 2 :].reshape(len(values), 2, -1)
     moving = np.flatnonzero(np.ptp(halves, axis=(1, 2)) > 0)
     group = moving[moving < len(names)]
     ess, rhat, ess_tail = np.zeros(len(values)), np.full(len(values), np.inf), np.zeros(len(names))
     with np.errstate(all="ignore"):
-        if group.size:
-            ess[moving] = array_stats.ess(halves[moving], method="bulk")
-            rhat[moving] = array_stats.rhat(halves[moving])
-            ess_tail[group] = array_stats.ess(halves[group], method="tail", prob=(0.05, 0.95))
+        if group.size and halves.shape[2] >= mixing.FEWEST_DRAWS:
+            ess[moving], rhat[moving] = mixing.bulk_ess_and_rhat(halves[moving])
+            ess_tail[group] = mixing.tail_ess(halves[group])
     for name in posterior.pinned:
         index = names.index(name)
         ess[index], ess_tail[index], rhat[index] = chains * length, chains * length, 1.0

@@ -35,7 +35,8 @@ class Sampler:
         self.posterior, self.rng, self.max_depth = posterior, rng, settings.max_depth
         self.step_size = 0.3
         self._latest = np.empty(0)  # the draws of the last warm-up window
-        self.kept: list[list[Chain]] = []
+        self._kept: list[Floats] = []  # by (log-likelihood and then each value, chain, draw)
+        self._divergences = 0
         if posterior.structure.varying_names:
             space, centre = first_guided_space(posterior, start, rng)
             self._begin(space, centre, settings.chains)
@@ -72,7 +73,7 @@ class Sampler:
 
     def adapt(self, iterations: int, target_accept: float, max_depth: int = 15) -> None:
         """Warm up from where the chains are. Draws kept so far are forgotten."""
-        self.kept = []
+        self._kept, self._divergences = [], 0
         for window, share in enumerate(_WARMUP_SHARES, start=1):
             chains = self._run(max(4, round(share * iterations)), target_accept, max_depth)
             self.step_size = float(np.exp(np.mean([np.log(chain.step_size) for chain in chains])))
@@ -84,19 +85,12 @@ class Sampler:
 
     def sample(self, length: int) -> Draws:
         """Lengthen every chain, and judge all the draws since the warm-up."""
-        self.kept.append(self._run(length, 0.0, self.max_depth))
-        positions = np.concatenate(
-            [np.array([chain.positions for chain in chains]) for chains in self.kept], axis=1
-        )
-        _, log_likelihood, values = self.space.evaluate(positions.reshape(-1, self.space.dimension).T)
-        divergences = sum(chain.divergences for chains in self.kept for chain in chains)
-        return judge_chains(
-            "nuts",
-            self.posterior,
-            values.reshape(len(values), *positions.shape[:2]),
-            log_likelihood,
-            divergences,
-        )
+        chains = self._run(length, 0.0, self.max_depth)
+        _, log_likelihood, values = self.space.evaluate(np.vstack([chain.positions for chain in chains]).T)
+        self._kept.append(np.vstack([log_likelihood, values]).reshape(-1, len(chains), length))
+        self._divergences += sum(chain.divergences for chain in chains)
+        self._kept = [kept := np.concatenate(self._kept, axis=2)]
+        return judge_chains("nuts", self.posterior, kept[1:], kept[0], self._divergences)
 
 
 def _fitted_metric(old: Metric, positions: Floats, gradients: Floats) -> Metric:

@@ -55,6 +55,8 @@ class Coordinates:
         self.log_prior: list[Any] = []
         self.subject_log_prior: list[Any] = []
         """Terms with one value per subject."""
+        self.inputs: dict[str, Node] = {}
+        """Constants that are filled in after recording."""
 
     def new(self, shape: tuple[int, ...] = ()) -> Node:
         self.nodes.append(self.tape.node(np.zeros(shape)))

@@ -52,17 +52,22 @@ def _eliminate(precision: Node, linear: Node, keep: int) -> tuple[list[_Conditio
 
 
 class GuidedCoordinates(Coordinates):
-    def __init__(self, guide: Guide) -> None:
+    """One recording serves all guides of a shape: their numbers go into the constants that it names."""
+
+    def __init__(self, subjects: int, terms: int) -> None:
         super().__init__()
-        self._guide = guide
+        self.inputs = {
+            "precision": self.tape.node(np.zeros((subjects, terms, terms))),
+            "linear": self.tape.node(np.zeros((subjects, terms))),
+        }
         self._conditionals: list[_Conditional] = []
         self._earlier: list[Node] = []
 
     def begin_terms(self, precision: Node) -> None:
-        shared = self._guide.linear.shape[1] - precision.slots.shape[1]
-        joint = self.tape.node(self._guide.precision)
+        joint, linear = Node(self.tape, self.inputs["precision"].slots.copy()), self.inputs["linear"]
+        shared = linear.slots.shape[1] - precision.slots.shape[1]
         joint.slots[:, shared:, shared:] = (joint[:, shared:, shared:] + precision).slots
-        own, remaining, linear = _eliminate(joint, self.tape.node(self._guide.linear), shared)
+        own, remaining, linear = _eliminate(joint, linear, shared)
         self._conditionals = _eliminate(remaining.sum(axis=0), linear.sum(axis=0), 0)[0] + own
 
     def population(self, name: str, lower: Any, upper: Any, quartiles: Floats) -> Node:

@@ -145,7 +145,7 @@ class Posterior:
         return self._space(self._recording(NaturalCoordinates))
 
     def guided(self, guide: Guide) -> Space:
-        return self._space(record(self.prior, GuidedCoordinates(guide), self.pinned))
+        return self._space(self._recording(GuidedCoordinates, *guide.linear.shape), **vars(guide))
 
     @functools.cached_property
     def pooled(self) -> "Posterior":
@@ -154,16 +154,18 @@ class Posterior:
             return self
         return Posterior(self.prior.pooled, self.data)
 
-    def _recording(self, coordinates: type[Coordinates]) -> Recording:
+    def _recording(self, coordinates: type[Coordinates], *shape: int) -> Recording:
         key = (coordinates, self.pinned)
         if key not in self.prior.programs:
-            self.prior.programs[key] = record(self.prior, coordinates(), self.pinned)
+            self.prior.programs[key] = record(self.prior, coordinates(*shape), self.pinned)
         return self.prior.programs[key]  # type: ignore[no-any-return]
 
-    def _space(self, recording: Recording) -> Space:
+    def _space(self, recording: Recording, **inputs: Floats) -> Space:
         program = recording.program
-        if recording.caps:
+        if recording.caps or inputs:
             constants = program.code.constants.copy()
+            for name, values in inputs.items():
+                constants[recording.inputs[name]] = values
             for name, slots in recording.caps.items():
                 constants[slots] = self._caps_on_link_scale(name)
             program = program._replace(code=program.code._replace(constants=constants))

@@ -29,6 +29,8 @@ class Recording:
     placed: list[Placed]
     caps: Mapping[str, Slots]
     """Where each data set's caps go among the constants, on the link scale."""
+    inputs: Mapping[str, Slots]
+    """Where the numbers that define the coordinates go."""
     subject_log_prior: Slots
 
 
@@ -89,9 +91,10 @@ class _Recorder:
             tape.join(outputs).slots,
         )
         program = Program(tape.finish(), *slots, int(log_prior.slots), int(log_jacobian.slots))
-        return Recording(
-            program, coordinates.placed, {n: cap.slots for n, cap in self.caps.items()}, by_subject.slots
+        caps, inputs = (
+            {n: node.slots for n, node in nodes.items()} for nodes in (self.caps, coordinates.inputs)
         )
+        return Recording(program, coordinates.placed, caps, inputs, by_subject.slots)
 
     def _spread(self, covariance: Covariance) -> list[list[Any]]:
         """Place SDs and correlations. Returns the triangle that makes deviations standard normal."""
