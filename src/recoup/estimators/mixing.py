@@ -71,4 +71,5 @@ def _ess(chains: Floats) -> Floats:
     falling = np.minimum.accumulate(correlations[:, ::2] + correlations[:, 1::2], axis=1)[:, :-1]
     following = correlations[np.arange(names), 2 * np.count_nonzero(falling > 0, axis=1)]
     time = 2 * np.maximum(falling, 0).sum(axis=1) - 1 + np.maximum(following, 0)
-    return np.where(total > 0, 1 / np.maximum(time, 1 / np.log10(count * length)), 1) * count * length
+    draws = count * length
+    return np.where(total > 0, draws / np.maximum(time, 1 / np.log10(draws)), draws)
