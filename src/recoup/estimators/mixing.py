@@ -72,4 +72,4 @@ def _ess(chains: Floats) -> Floats:
     following = correlations[np.arange(names), 2 * np.count_nonzero(falling > 0, axis=1)]
     time = 2 * np.maximum(falling, 0).sum(axis=1) - 1 + np.maximum(following, 0)
     draws = count * length
-    return np.where(total > 0, draws / np.maximum(time, 1 / np.log10(draws)), draws)
+    return np.asarray(np.where(total > 0, draws / np.maximum(time, 1 / np.log10(draws)), draws))
