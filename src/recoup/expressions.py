@@ -13,6 +13,7 @@ from recoup.errors import RecoupError, require_known
 MAX_LENGTH = 2000
 
 Functions = Mapping[str, Callable[..., Any]]
+Evaluator = Callable[[Mapping[str, Any], Functions], Any]
 
 MATHS: Functions = {
     "exp": lambda x: np.exp(x),
@@ -94,7 +95,7 @@ class Expression:
         """The value of one part of the tree."""
         try:
             with np.errstate(all="ignore"):
-                return _evaluate(part, values, functions)
+                return _evaluator(part)(values, functions)
         except (TypeError, OverflowError, RecursionError) as error:
             raise RecoupError(f"cannot work out '{self.text}': {error}") from None
 
@@ -134,34 +135,54 @@ def _parse(text: str, odd_names: Collection[str]) -> ast.expr:
     return tree
 
 
-def _evaluate(node: ast.expr, values: Mapping[str, Any], functions: Functions) -> Any:
-    def value_of(part: ast.expr) -> Any:
-        return _evaluate(part, values, functions)
+@functools.lru_cache(maxsize=10_000)
+def _evaluator(node: ast.expr) -> Evaluator:
+    """The tree as nested functions. Every fit evaluates the same trees, and matching nodes is slow."""
+
+    def applied(function: Callable[..., Any], *parts: ast.expr) -> Evaluator:
+        operands = [_evaluator(part) for part in parts]
+        return lambda values, functions: function(*[operand(values, functions) for operand in operands])
 
     match node:
         case ast.Constant(value=bool() | str() as value):
-            return value
+            return lambda values, functions: value
         case ast.Constant(value=int() | float() as number):
-            return float(number)
+            return lambda values, functions: float(number)
         case ast.Name(id=name):
-            if name not in values and name in _CONSTANTS:
-                return _CONSTANTS[name]
-            require_known("name", name, values)
-            return values[name]
+            return lambda values, functions: values[name] if name in values else _constant(name, values)
         case ast.List(elts=items):
-            return [value_of(item) for item in items]
+            return applied(lambda *members: list(members), *items)
         case ast.UnaryOp(op=operator, operand=operand):
-            return _OPERATORS[type(operator)](value_of(operand))
+            return applied(_OPERATORS[type(operator)], operand)
         case ast.BinOp(left=left, op=operator, right=right):
-            return _OPERATORS[type(operator)](value_of(left), value_of(right))
+            return applied(_OPERATORS[type(operator)], left, right)
         case ast.BoolOp(op=operator, values=parts):
-            return functools.reduce(_OPERATORS[type(operator)], map(value_of, parts))
+            return applied(lambda *sides: functools.reduce(_OPERATORS[type(operator)], sides), *parts)
         case ast.Compare(left=left, ops=operators, comparators=rest):
-            sides = [value_of(side) for side in (left, *rest)]
-            results = (_OPERATORS[type(op)](a, b) for op, a, b in zip(operators, sides, sides[1:]))
-            return functools.reduce(np.logical_and, results)
+            return applied(functools.partial(_compare, operators), left, *rest)
         case ast.Call(func=ast.Name(id=name), args=arguments, keywords=named):
-            require_known("function", name, functions)
-            keywords = {str(keyword.arg): value_of(keyword.value) for keyword in named}
-            return functions[name](*map(value_of, arguments), **keywords)
+            return functools.partial(_call, name, arguments, named)
     raise RecoupError(f"'{ast.unparse(node)}' is not a number")
+
+
+def _constant(name: str, values: Mapping[str, Any]) -> Any:
+    if name not in _CONSTANTS:
+        require_known("name", name, values)
+    return _CONSTANTS[name]
+
+
+def _compare(operators: list[ast.cmpop], *sides: Any) -> Any:
+    results = (_OPERATORS[type(operator)](a, b) for operator, a, b in zip(operators, sides, sides[1:]))
+    return functools.reduce(np.logical_and, results)
+
+
+def _call(
+    name: str,
+    arguments: list[ast.expr],
+    named: list[ast.keyword],
+    values: Mapping[str, Any],
+    functions: Functions,
+) -> Any:
+    require_known("function", name, functions)
+    keywords = {str(keyword.arg): _evaluator(keyword.value)(values, functions) for keyword in named}
+    return functions[name](*[_evaluator(part)(values, functions) for part in arguments], **keywords)

@@ -14,6 +14,8 @@ _SHARPNESS = 16  # of the bend by which a ratio stays below its ceiling
 
 
 def is_bound(limit: Any) -> bool:
+    if isinstance(limit, float):  # NumPy would take twenty times as long
+        return math.isfinite(limit)
     return isinstance(limit, Node) or bool(np.isfinite(limit).any())
 
 
