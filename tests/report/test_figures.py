@@ -69,3 +69,24 @@ def test_figures_that_do_not_apply_say_why():
         figures.calibration(normal_cube())
     with pytest.raises(RecoupError, match="two grid dimensions"):
         figures.power_map(normal_cube({"trials": [1, 2]}))
+
+
+@pytest.mark.parametrize("kind", ["scatter", "calibration"])
+def test_a_parameter_that_a_generator_lacks_gets_no_panel(kind):
+    cube = normal_cube({"generator": ["a", "b"]}, truth="prior", parameters=("gamma", "mu"), replicates=30)
+    for name in ("truth", "estimate", "rank"):
+        cube[name][{"generator": 0, "parameter": 1}] = np.nan
+    titles = [axes.get_title() for axes in figures.FIGURES[kind](cube).axes]
+    assert titles == ["γ\ngenerator = a", "γ\ngenerator = b", "μ\ngenerator = b"]
+
+
+def test_a_runaway_estimate_is_counted_and_does_not_set_the_scale():
+    cube = normal_cube(truth="prior")
+    cube["estimate"][{"replicate": 0}] = 1e10
+    (axes,) = figures.scatter(cube).axes
+    assert axes.get_ylim()[1] < 10 and "1 off the axis" in axes.texts[0].get_text()
+
+
+def test_a_heat_map_of_one_value_is_filled():
+    (axes,) = figures.tradeoffs(normal_cube(fits={"a": {"rho": 0.9}}, parameters=("gamma", "mu"))).axes
+    assert np.ptp(axes.collections[0].get_coordinates(), axis=(0, 1)).tolist() == [1, 1]

@@ -23,10 +23,13 @@ from recoup.report.figures.sheet import (
     pick_axis,
     spaced,
     tick_labels,
+    with_estimates,
+    with_truths,
 )
 
 MOST_VIOLINS = 12
 MOST_POINTS = 1000
+_FAR_OUT = 10
 
 
 def shown_by_default(cube: xr.Dataset, parameters: Names) -> list[Sample]:
@@ -52,7 +55,9 @@ def violins(
         len(shown) < len(x.points)
     )
     items = by_quantity(shown_by_default(cube, parameters))
-    sheet = Sheet(cube, items, [x], title=title or "Estimates over replicates", caption=caption)
+    sheet = Sheet(
+        cube, items, [x], title=title or "Estimates over replicates", caption=caption, filled=with_estimates
+    )
     for panel in sheet.panels:
         cells = panel.cells[shown]
         as_errors = any(varies(sample["truth"][cells]).any() for sample in panel.item)
@@ -129,12 +134,20 @@ def subjects(
     )
 
 
+def _far_out(estimates: Array, truths: Array) -> Array:
+    """Runaway estimates, such as maxima along a ridge, which would flatten all the others into a line."""
+    if not len(estimates):
+        return np.zeros(0, bool)
+    distances = abs(estimates - np.median(estimates))
+    return np.asarray(distances > _FAR_OUT * max(np.ptp(truths), np.median(distances)))
+
+
 def _scatter(cube: xr.Dataset, found: Sequence[Sample], title: str) -> Picture:
     caption = (
         f"The line is perfect recovery. Shows up to {MOST_POINTS:,} points per fit. A correlation r grows "
         "with the spread of the truths, so read it with the bias and the slope of truth on estimate."
     )
-    sheet = Sheet(cube, by_quantity(found), [], title=title, caption=caption)
+    sheet = Sheet(cube, by_quantity(found), [], title=title, caption=caption, filled=with_truths)
     shown = {"r": measures.correlation, "bias": measures.bias, "slope": measures.slope}
     numbers = {id(sample): {name: f(sample).value for name, f in shown.items()} for sample in found}
     for panel in sheet.panels:
@@ -143,12 +156,14 @@ def _scatter(cube: xr.Dataset, found: Sequence[Sample], title: str) -> Picture:
             truths, estimates = sample["truth"][cell].ravel(), sample["estimate"][cell].ravel()
             kept = np.flatnonzero(np.isfinite(truths) & np.isfinite(estimates))[:MOST_POINTS]
             style, alpha = sheet.style(sample.fit), 0.7 if len(kept) < 200 else 0.35
-            axes.plot(truths[kept], estimates[kept], ls="", ms=3, mew=0, alpha=alpha, **style)
+            far = _far_out(estimates[kept], truths[kept])
+            axes.plot(truths[kept[~far]], estimates[kept[~far]], ls="", ms=3, mew=0, alpha=alpha, **style)
             known = [
                 f"{n} {v[cell]:z{'.2g' if n == 'bias' else '.2f'}}"
                 for n, v in numbers[id(sample)].items()
                 if np.isfinite(v[cell])
             ]
+            known += [f"{far.sum()} off the axis"] * bool(far.any())
             box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}
             axes.annotate(
                 ", ".join(known),

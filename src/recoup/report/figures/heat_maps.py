@@ -24,6 +24,7 @@ from recoup.report.figures.sheet import (
     name_ticks,
     pick_axis,
     tick_labels,
+    with_numbers,
 )
 from recoup.report.labels import greek, heading
 from recoup.report.panels import PLAIN, shortened
@@ -43,10 +44,9 @@ def _heat_map(
 ) -> None:
     """Values are written out where they fit, and otherwise get a colour bar."""
     mesh = axes.pcolormesh(
-        np.arange(len(columns)),
-        np.arange(len(rows)),
+        np.arange(len(columns) + 1) - 0.5,
+        np.arange(len(rows) + 1) - 0.5,
         values,
-        shading="nearest",
         cmap="RdBu_r" if signed else "Blues",
         vmin=-1 if signed else 0,
         vmax=1,
@@ -93,7 +93,16 @@ def tradeoffs(
         strongest = sorted(rows, key=lambda pair: -np.nanmax(abs(rows[pair])))[:MOST_ROWS]
         items[name] = {pair: values for pair, values in rows.items() if pair in strongest}
     left = _room_for([pair for rows in items.values() for pair in rows]) - 0.2
-    sheet = Sheet(cube, items, [x], title=title or "Trade-offs", caption=caption, legend=False, left=left)
+    sheet = Sheet(
+        cube,
+        items,
+        [x],
+        title=title or "Trade-offs",
+        caption=caption,
+        legend=False,
+        left=left,
+        filled=lambda rows: with_numbers(rows.values()),
+    )
     for panel in sheet.panels:
         values = np.array(list(panel.item.values()))[:, panel.cells]
         _heat_map(panel.axes, values, list(panel.item), tick_labels(x), signed=True)

@@ -23,11 +23,13 @@ from recoup.report.figures.sheet import (
     pick_axis,
     spaced,
     tick_labels,
+    with_numbers,
 )
 from recoup.report.labels import greek, heading
 from recoup.study.grid import Axis
 
 _IDEAL = {"bias": 0, "relative_bias": 0, "coverage": 0.95, "sd_ratio": 1, "slope": 1, "power": 0.8}
+_MOST_RANK_PLOTS = 60  # they are small, and a failure may lie in any
 
 
 def curves(
@@ -76,16 +78,22 @@ def _curves(cube: xr.Dataset, found: Sequence[Sample], measure: str, x: Axis, ti
     if measure == "power":
         caption += " Filled marks show power; open ones, where the hypothesis is false, show false positives."
     title = title or heading(measure)[0].upper() + heading(measure)[1:]
-    sheet = Sheet(cube, by_quantity(found), [x], title=title, caption=caption)
     estimates = {id(sample): MEASURES[measure](sample) for sample in found}
     bounds = {key: (estimate.value, *estimate.interval) for key, estimate in estimates.items()}
+
+    def filled(item: Sequence[Sample]) -> Array:
+        return with_numbers(estimates[id(sample)].value for sample in item)
+
+    sheet = Sheet(cube, by_quantity(found), [x], title=title, caption=caption, filled=filled)
     numeric = len(x.points) > 1 and all(type(label) in (int, float) for label in x.labels)
-    positions = np.array(x.labels, float) if numeric else np.arange(len(x.points), dtype=float)
-    order = np.argsort(positions)
     for panel in sheet.panels:
-        axes, cells = panel.axes, panel.cells[order]
+        # Of named levels, such as generators, only those that have the quantity get a place.
+        has = filled(panel.item)[panel.cells]
+        order = np.argsort(np.array(x.labels, float)) if numeric else np.flatnonzero(has | ~has.any())
+        positions = np.array(x.labels, float)[order] if numeric else np.arange(len(order), dtype=float)
+        axes, cells, names = panel.axes, panel.cells[order], np.array(tick_labels(x))[order].tolist()
         for index, sample in enumerate(panel.item):
-            at = positions[order] + (index - (len(panel.item) - 1) / 2) * (
+            at = positions + (index - (len(panel.item) - 1) / 2) * (
                 0.008 * np.ptp(positions) if numeric else 0.5 / len(panel.item)
             )
             value, lower, upper = (values[cells] for values in bounds[id(sample)])
@@ -102,9 +110,9 @@ def _curves(cube: xr.Dataset, found: Sequence[Sample], measure: str, x: Axis, ti
         if not numeric:
             ticks = spaced(len(positions), 12)
             axes.set_xlim(-0.6, len(positions) - 0.4)
-            name_ticks(axes, ticks, [tick_labels(x)[tick] for tick in ticks])
-        elif np.diff(positions[order]).min() > 0.11 * np.ptp(positions):
-            name_ticks(axes, positions, tick_labels(x))
+            name_ticks(axes, ticks, [names[tick] for tick in ticks])
+        elif np.diff(positions).min() > 0.11 * np.ptp(positions):
+            name_ticks(axes, positions, names)
         name_axes(axes, axis_name(x), "accepted" if measure == "power" else heading(measure))
     sheet.share_scales()
     return sheet.figure
@@ -131,7 +139,15 @@ def calibration(
         "With truths drawn from the prior, a correct fit leaves one of its grey bands in at most "
         f"{FALSE_ALARM:.0%} of cells. A hump or a dip means bias; a wave, posteriors of the wrong width."
     )
-    sheet = Sheet(cube, items, [], title=title or "Calibration of the posterior ranks", caption=caption)
+    sheet = Sheet(
+        cube,
+        items,
+        [],
+        title=title or "Calibration of the posterior ranks",
+        caption=caption,
+        filled=lambda item: np.any([test.used for test in item], axis=0),
+        most=_MOST_RANK_PLOTS,
+    )
     points = np.pad(POINTS, 1, constant_values=(0, 1))
     for panel in sheet.panels:
         axes, cell = panel.axes, int(panel.cells)

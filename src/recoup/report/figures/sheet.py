@@ -3,7 +3,7 @@
 import io
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -109,7 +109,10 @@ class Sheet(Generic[Item]):
         caption: str,
         legend: bool = True,
         left: float = 0.75,
+        filled: Callable[[Item], Array] | None = None,
+        most: int = MOST_PANELS,
     ) -> None:
+        """`filled` says in which cells an item has anything to show. Other panels are left out."""
         if not items:
             raise RecoupError("no fit has a result to show")
         self.fits = labels(cube, "fit")
@@ -120,16 +123,22 @@ class Sheet(Generic[Item]):
         )
         numbers = numbers.transpose([grid.index(axis) for axis in (*outside, *inside)])
         numbers = numbers.reshape(-1, *(len(axis.points) for axis in inside))
-        names = list(items)[:MOST_PANELS]
-        slices = spaced(len(numbers), MOST_PANELS // len(names))
+        wanted = np.ones((len(numbers), len(items)), bool)
+        for column, item in enumerate(items.values()):
+            if filled:
+                wanted[:, column] = filled(item)[numbers].reshape(len(numbers), -1).any(axis=1)
+        wanted |= not wanted.any()
+        shown = [(at, list(items)[column]) for at, column in _chosen(wanted, most)]
 
-        count, possible = len(names) * len(slices), len(items) * len(numbers)
+        names, count, possible = {name for _, name in shown}, len(shown), int(wanted.sum())
         if count < possible:
             caption += f" Shows {count} of {possible:,} panels; choose others with `where` or `parameters`."
         shared = cell_label(cells([axis for axis in outside if len(axis.points) == 1])[0])
         across = {1: 1, 2: 2, 4: 2}.get(count, len(names) if 3 <= len(names) <= 5 else 3 if count < 10 else 4)
         if len(names) == 2 and count > 2:
             across = 2 if count <= 8 else 4
+        if count > MOST_PANELS:
+            across = 6
         handles = [self._handle(fit) for fit in self.fits] if legend and len(self.fits) > 1 else []
         if legend and len(self.fits) == 1 < len(attribute(cube, "fits", {})):
             shared = ", ".join(filter(None, [shared, f"fit {self.fits[0]}"]))
@@ -140,7 +149,7 @@ class Sheet(Generic[Item]):
 
         varying = cells([axis for axis in outside if len(axis.points) > 1])
         self.panels: list[Panel[Item]] = []
-        for axes, (position, name) in zip(all_axes, [(at, name) for at in slices for name in names]):
+        for axes, (position, name) in zip(all_axes, shown):
             width = int(axes.bbox.width / self.figure.dpi * 15)
             lines = [shortened(text, width + 6) for text in (name, cell_label(varying[position])) if text]
             axes.set_title("\n".join(lines), fontsize=9 if len(lines) > 1 else 11, y=1, pad=4, **PLAIN)
@@ -160,6 +169,27 @@ class Sheet(Generic[Item]):
 
     def _handle(self, fit: str) -> tuple[Artist, str]:
         return Line2D([], [], linestyle="", **self.style(fit)), shortened(fit, 24)
+
+
+def _chosen(wanted: Array, most: int) -> list[tuple[int, int]]:
+    """Up to `most` of the true entries, in whole rows that are evenly spaced."""
+    rows = np.flatnonzero(wanted.any(axis=1))
+    options = (rows[spaced(len(rows), count)] for count in range(most, 0, -1))
+    kept = next((option for option in options if wanted[option].sum() <= most), rows[:1])
+    return [(row, column) for row in kept for column in np.flatnonzero(wanted[row]).tolist()][:most]
+
+
+def with_numbers(rows: Iterable[Array]) -> Array:
+    """For each cell, whether any of these arrays by (cell, ...) has a number there."""
+    return np.asarray(np.any([np.isfinite(row).reshape(len(row), -1).any(axis=1) for row in rows], axis=0))
+
+
+def with_estimates(found: Sequence[Sample]) -> Array:
+    return with_numbers(sample["estimate"] for sample in found)
+
+
+def with_truths(found: Sequence[Sample]) -> Array:
+    return with_numbers(sample.error for sample in found)
 
 
 def blank_sheet(
