@@ -65,7 +65,7 @@ def timed_run(study, workers):
     """Seconds to start, seconds to run and store the study, and this process's CPU seconds for that."""
     with tempfile.TemporaryDirectory() as out, Runner(out, Resources(workers)) as runner:
         start = time.perf_counter()
-        runner.compute(study, replicates=range(study.replicates + 1, study.replicates + 21))
+        runner.compute(study.replace(seed=SEED + 1, replicates=20))  # starts the workers
         warm, cpu = time.perf_counter(), time.process_time()
         runner.compute(study)
         return warm - start, time.perf_counter() - warm, time.process_time() - cpu
