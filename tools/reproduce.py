@@ -3,6 +3,7 @@
 `python tools/reproduce.py [NAME...]` resumes where it stopped.
 """
 
+import contextlib
 import shutil
 import sys
 from pathlib import Path
@@ -35,7 +36,8 @@ def keep(source: Path, target: Path) -> None:
 
 def cswald_example(folder: Path) -> None:
     """One replicate, printed and drawn as the vignette does its single fit."""
-    recoup.replay(folder, fit="as_published", out=folder / "example")
+    with contextlib.chdir(ROOT):  # its summary names the folder
+        recoup.replay(folder.relative_to(ROOT), fit="as_published", out=folder / "example")
     keep(folder / "example", RESULTS / folder.name / "example")
 
 
