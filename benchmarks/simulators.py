@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from benchmarks.cases import SINGLE_SUBJECTS
 from benchmarks.measuring import Table, duration, mean_seconds, ratio
-from recoup.models.kernels import simulate
+from recoup.models.simulating import simulate
 
 DATA_SETS = 500
 LONGEST_BALLOON = 40

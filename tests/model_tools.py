@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from recoup.models import kernels
+from recoup.models import kernels, simulating
 from recoup.models.catalogue import find_model
 
 
@@ -13,7 +13,7 @@ def block(model, columns, **settings):
     model = find_model(model)
     arrays = {column.name: np.array(columns[column.name], column.dtype, ndmin=1) for column in model.columns}
     rows = len(next(iter(arrays.values())))
-    return {**arrays, **kernels.spread_settings(model, model.complete_settings(settings, for_fit=True), rows)}
+    return {**arrays, **model.spread(model.complete_settings(settings, for_fit=True), rows)}
 
 
 def as_data(model, columns, **settings):
@@ -21,7 +21,7 @@ def as_data(model, columns, **settings):
 
 
 def simulate(model, values, trials, seed=1, **settings):
-    return kernels.simulate(
+    return simulating.simulate(
         find_model(model), np.random.default_rng(seed), {"trials": trials, **settings}, values
     )
 

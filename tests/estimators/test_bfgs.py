@@ -4,7 +4,7 @@ from fitting import prepare
 
 from recoup.estimators.bfgs import climb, curvature, laplace_factor
 from recoup.models.catalogue import MODELS
-from recoup.models.kernels import simulate
+from recoup.models.simulating import simulate
 
 
 @pytest.fixture(scope="module")
@@ -17,10 +17,10 @@ def density():
 def test_climbs_from_all_over_the_prior_end_at_one_stationary_point(density):
     positions, heights = climb(density, np.random.default_rng(1).standard_normal((10, 4)), 1e-10)
     assert np.ptp(heights) < 1e-6
-    assert curvature(density, positions[0])[0] == pytest.approx(np.zeros(4), abs=1e-3)
+    assert curvature(density, positions[0], 4)[0] == pytest.approx(np.zeros(4), abs=1e-3)
 
 
 def test_the_laplace_factor_inverts_the_curvature(density):
     mode = climb(density, np.zeros((1, 4)), 1e-10)[0][0]
-    expected = np.linalg.cholesky(np.linalg.inv(curvature(density, mode)[1] + 0.1 * np.eye(4)))
-    assert laplace_factor(density, mode) == pytest.approx(expected)
+    expected = np.linalg.cholesky(np.linalg.inv(curvature(density, mode, 4)[1] + 0.1 * np.eye(4)))
+    assert laplace_factor(density, mode, 4) == pytest.approx(expected)

@@ -79,6 +79,16 @@ def test_a_zero_interval_pins_the_refractory_period(method):
     assert by_name(record, "estimate")["p"] == pytest.approx(0.75, abs=0.1)
 
 
+def test_auto_leaves_a_hierarchy_to_nuts_where_its_guide_is_poor():
+    """Two balloons leave each subject's likelihood far from a Gaussian. A normal mean's is one exactly."""
+    rng, subjects = np.random.default_rng(3), np.arange(60) // 2
+    balloons = {"pumps": rng.integers(1, 25, 30).repeat(2), "burst": np.zeros(60, int), "id": subjects}
+    keys = {"formula": ["gamma ~ (1 | id)", "beta ~ (1 | id)"], "design": {"p_burst": 0.1}}
+    assert fit_record("bart_2par", balloons, **keys).method == "nuts"
+    normal = {"y": rng.normal(size=60), "id": subjects}
+    assert fit_record(normal_mean, normal, formula="m ~ (1 | id)").method == "importance"
+
+
 def test_a_hierarchy_of_one_subject_fits():
     record = fit_record(normal_mean, {**Y, "id": np.zeros(20)}, formula="m ~ 1 + (1 | id)")
     assert record.values["subject_estimate"][0, 0] == pytest.approx(

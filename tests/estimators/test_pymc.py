@@ -16,7 +16,7 @@ from recoup.estimators import pymc as method
 from recoup.estimators.guiding import first_guided_space
 from recoup.estimators.nuts import NutsSettings
 from recoup.models.catalogue import MODELS
-from recoup.models.kernels import simulate
+from recoup.models.simulating import simulate
 from recoup.posterior.density import value_and_gradient
 from recoup.posterior.pymc_model import FREE, named_model
 from recoup.workflows.observed import observe

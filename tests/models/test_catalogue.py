@@ -6,7 +6,7 @@ import pytest
 from model_tools import as_data, block, likelihood, log_likelihood, simulate
 
 from recoup.expressions import Expression
-from recoup.models import kernels
+from recoup.models import kernels, simulating
 from recoup.models.catalogue import MODELS
 
 BALLOONS = {"gamma": 1.4, "beta": 0.6, "alpha": 15, "mu": 20, "p_belief": 0.2}
@@ -76,7 +76,7 @@ def test_the_simulator_draws_from_the_likelihood(name, truth, settings):
             for row in range(0, 200_000, 200)
         ]
     else:
-        sets = [kernels.simulate(model, rng, {"trials": 200, **settings}, truth) for _ in range(1000)]
+        sets = [simulating.simulate(model, rng, {"trials": 200, **settings}, truth) for _ in range(1000)]
     bound = kernels.bind(model, [block(name, columns, **settings) for columns in sets])
     theta = np.tile([float(value) for value in truth.values()], (len(sets), 1))
     for index, key in enumerate(truth):

@@ -13,7 +13,7 @@ from model_tools import log_likelihood, simulate
 import recoup
 from recoup import Column, Model, Parameter, RecoupError, Setting, Study
 from recoup.execution.replicate import simulate_replicate
-from recoup.models import kernels
+from recoup.models import simulating
 from recoup.models.catalogue import MODELS, find_model
 from recoup.posterior.posterior import Posterior
 from recoup.study import as_study
@@ -160,7 +160,7 @@ def test_a_seed_fixes_a_simulator_that_draws_from_global_generators(function, is
     )
     first, again, other = (simulate(model, {"mean": 5}, 400, seed)["x"] for seed in (1, 1, 2))
     assert (first == again).all() and (first != other).all() and abs(first.mean() - 5) < 4 / 20
-    assert bool(kernels.compiled_simulator(find_model(model))) == is_compiled
+    assert bool(simulating.compiled_simulator(find_model(model))) == is_compiled
     with pytest.raises(RecoupError, match="has no log_likelihood"):
         log_likelihood(model, {"x": first}, {"mean": 5})
 

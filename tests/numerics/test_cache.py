@@ -9,7 +9,7 @@ from recoup.numerics.compile import compiled
 MODEL = """
 import numpy as np
 from helper import scaled
-from recoup.models import kernels
+from recoup.models import kernels, simulating, templates
 from recoup.models.model import Column, Model, Parameter
 
 def log_likelihood(data, m):
@@ -21,7 +21,7 @@ def simulate(rng, design, m):
 model = Model("tiny", parameters=[Parameter("m", "normal(0, 1)")], columns=[Column("x")],
               simulate=simulate, log_likelihood=log_likelihood)
 value, slope = kernels.bind(model, [{"x": np.ones(1)}]).gradients([[5.0]])
-columns = kernels.simulate(model, np.random.default_rng(0), {"trials": 1}, {"m": 5})
+columns = simulating.simulate(model, np.random.default_rng(0), {"trials": 1}, {"m": 5})
 print(value[0], slope[0, 0], columns["x"][0])
 """
 

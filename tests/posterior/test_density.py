@@ -10,7 +10,7 @@ from toy_models import normal_mean
 
 from recoup.estimators.guiding import first_guided_space
 from recoup.models.catalogue import MODELS
-from recoup.models.kernels import simulate
+from recoup.models.simulating import simulate
 from recoup.posterior.density import value_and_gradient
 from recoup.posterior.program import placing_order
 from recoup.posterior.structure import violations

@@ -33,7 +33,8 @@ def test_units_sum_to_the_likelihood(generate, units, monkeypatch):
     monkeypatch.setattr(pointwise, "_CHUNK", 2 * draws.values.shape[1])
     by_unit = pointwise_log_likelihood(posterior, draws.values)
     assert len(by_unit) == units
-    np.testing.assert_allclose(by_unit.sum(axis=0), draws.log_likelihood, rtol=1e-8)
+    whole = posterior.likelihood.values(posterior.structure.theta(draws.values)).sum(axis=0)
+    np.testing.assert_allclose(by_unit.sum(axis=0), whole, rtol=1e-8)
 
 
 def test_trials_keep_their_order():

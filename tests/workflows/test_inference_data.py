@@ -23,16 +23,19 @@ def test_weighted_draws_are_resampled_with_their_log_likelihood():
     assert arviz.loo(converted, pointwise=True).pareto_k.shape == (40,)
 
 
-def test_subjects_are_in_the_posterior(tmp_path):
+# Chains are passed on whole. Weighted draws are resampled, to at least 400.
+@pytest.mark.parametrize(("method", "error"), [("nuts", 1e-3), ("auto", 4 / 400**0.5)])
+def test_subjects_are_in_the_posterior(tmp_path, method, error):
     truth = {"drift_Intercept": 1.5, "sd(drift_Intercept)": 0.5, "bound": 1.4, "ndt": CHOICES["ndt"]}
     formula = ["drift ~ 1 + (1 | id)"]
     data = trials("cswald_crisk", truth, formula=formula, subjects=5, trials=40)
-    result = recoup.fit("cswald_crisk", data, formula=formula, seed=1)
+    result = recoup.fit("cswald_crisk", data, formula=formula, method=method, seed=1)
     converted = result.to_arviz()
     means = converted.posterior["subject_drift"].mean(["chain", "draw"])
-    assert_allclose(means, result.table("subjects")["estimate"])
-    total = converted.log_likelihood["rt"].sum("trial").mean()
-    assert_allclose(total, estimates(result, "loglik").iloc[0])
+    subjects = result.table("subjects")
+    assert np.all(np.abs(means.to_numpy() - subjects["estimate"]) < error * subjects["sd"])
+    totals = converted.log_likelihood["rt"].sum("trial")
+    assert abs(totals.mean() - estimates(result, "loglik").iloc[0]) < error * totals.std()
     assert "sd(drift_Intercept)" in arviz.summary(converted).index
     converted.to_netcdf(str(tmp_path / "fit.nc"))
     assert xr.load_dataset(tmp_path / "fit.nc", group="observed_data").sizes["trial"] == 200

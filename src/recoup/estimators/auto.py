@@ -3,10 +3,11 @@
 import numpy as np
 from pydantic import Field
 
-from recoup.estimators import importance
+from recoup.estimators import importance, targets
 from recoup.estimators.diagnostics import MIN_ESS
 from recoup.estimators.method import Draws, Method, Settings, Start
 from recoup.estimators.nuts import NutsSettings, Sampler
+from recoup.estimators.rough import rough_first
 from recoup.posterior.posterior import Posterior
 
 _CHAINS = 2
@@ -22,9 +23,9 @@ class AutoSettings(Settings):
     )
 
 
+@rough_first
 def sample(posterior: Posterior, settings: AutoSettings, start: Start, rng: np.random.Generator) -> Draws:
-    structure = posterior.structure
-    if not structure.varying_names and len(structure.names) <= importance.MAX_COORDINATES:
+    if targets.suits(posterior.structure):
         draws = importance.sample(posterior, start, rng, settings.ess)
         if draws.problem is None:
             return draws

@@ -89,10 +89,10 @@ def climb(density: Density, starts: Floats, tolerance: float) -> tuple[Floats, F
 
 
 @compiled
-def curvature(density: Density, position: Floats) -> tuple[Floats, Floats]:
-    """The gradient, and the negative Hessian by central differences of it."""
-    work, size = new_workspace(density), len(position)
-    probe, ahead, behind, result = position.copy(), np.zeros(size), np.zeros(size), np.zeros((size, size))
+def curvature(density: Density, position: Floats, size: int) -> tuple[Floats, Floats]:
+    """The gradient, and by its central differences the negative Hessian in the first `size` coordinates."""
+    work, result = new_workspace(density), np.zeros((size, size))
+    probe, ahead, behind = position.copy(), np.zeros(len(position)), np.zeros(len(position))
     for i in range(size):
         probe[i] = position[i] + 1e-5
         finite = log_density(density, work, probe, ahead) > -np.inf
@@ -107,9 +107,9 @@ def curvature(density: Density, position: Floats) -> tuple[Floats, Floats]:
 
 
 @compiled
-def laplace_factor(density: Density, mode: Floats) -> Floats:
+def laplace_factor(density: Density, mode: Floats, size: int) -> Floats:
     """The lower Cholesky factor of the normal approximation's covariance, at most about the prior's."""
-    precision, size = curvature(density, mode)[1], len(mode)
+    precision = curvature(density, mode, size)[1]
     # Factoring the precision in reverse order makes its inverse factor a lower one too.
     reverse, ridge = np.empty((size, size)), 0.1
     while True:

@@ -12,6 +12,7 @@ from recoup.posterior.table import Floats
 
 _ROUNDS = 6
 _POINTS_TO_AVERAGE = 10
+_MAX_DENSE = 200  # coordinates, for a climb that keeps a full matrix
 
 
 def first_guided_space(posterior: Posterior, start: Start, rng: np.random.Generator) -> tuple[Space, Floats]:
@@ -44,8 +45,6 @@ def guided_around(posterior: Posterior, space: Space, positions: Floats) -> tupl
 
 
 def _climb(space: Space, position: Floats) -> Floats:
-    from scipy.optimize import minimize
-
     def depth(point: Floats) -> tuple[float, Floats]:
         height, gradient = value_and_gradient(space.density, point)
         return (top - height, -gradient) if height > -np.inf else (1e10, np.zeros_like(point))
@@ -53,5 +52,9 @@ def _climb(space: Space, position: Floats) -> Floats:
     top = value_and_gradient(space.density, position)[0]
     if top == -np.inf:
         raise RecoupError("no start meets every subject's constraints; give each formula an intercept")
+    if len(position) <= _MAX_DENSE:
+        return find_maxima(space, position[None].copy(), 1e-3)[0][0]  # type: ignore[no-any-return]
+    from scipy.optimize import minimize
+
     options = {"maxiter": 40, "gtol": 0.05, "ftol": 1e-5}
     return minimize(depth, position, jac=True, method="L-BFGS-B", options=options).x  # type: ignore[no-any-return]

@@ -10,21 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from recoup.estimators import mixture as mixtures
-from recoup.estimators.bfgs import laplace_factor
+from recoup.estimators.diagnostics import MIN_SUBJECT_ESS
 from recoup.estimators.method import Draws, Problem, Start
 from recoup.estimators.mixture import Mixture
-from recoup.estimators.starts import find_maxima, starting_points
-from recoup.estimators.triangles import squared_distance
-from recoup.numerics import exp
+from recoup.estimators.rough import require_close
+from recoup.estimators.targets import GroupTarget, Target, outermost
+from recoup.numerics import exp, log
 from recoup.numerics.compile import compiled
-from recoup.posterior.density import Density
 from recoup.posterior.posterior import Posterior
 from recoup.posterior.table import Floats
 
-MAX_COORDINATES = 12
-
 _ROUNDS = 12
-_FIRST_POINTS, _SCOUTING_POINTS = 704, 400
+_FIRST_POINTS = (704, 1024)  # for up to three coordinates, and for more
+_SCOUTING_POINTS = 400
 _READY_ESS = 300  # of all points so far, before a full round is worth trying
 _POINTS_PER_ESS = 2.75
 _GROWTH = 1.3
@@ -44,103 +42,91 @@ class _Moments(NamedTuple):
     sds: Floats
     ess: Floats
     """For each parameter, the number of independent draws that would give its mean as precisely."""
+    least_ess: float
+    heaviest: float
     sd_error: float
     remoteness: Floats
     """Each point's largest squared distance from a mean, in SDs."""
 
 
 def sample(posterior: Posterior, start: Start, rng: np.random.Generator, min_ess: float) -> Draws:
-    space = posterior.unbounded
-    proposal = _around_modes(
-        space.density, *find_maxima(space, starting_points(posterior, space, start, rng, 3), 1e-2)
-    )
-    history = _History()
-    earlier, count, full = None, _FIRST_POINTS, _POINTS_PER_ESS * min_ess
+    names = len(posterior.structure.names)
+    target = (GroupTarget if posterior.structure.varying_names else Target)(posterior, start, rng)
+    proposal, history = target.first_proposal, _History()
+    earlier, count = None, _FIRST_POINTS[proposal.centres.shape[1] > 3]
     for done in range(1, _ROUNDS + 1):
         proposal, points = mixtures.sample(proposal, count, rng)
-        log_density, log_likelihood, values = space.evaluate(points)
+        whole, log_density, log_likelihood, values = target.evaluate(points)
         coverage = mixtures.density(proposal, points)
-        latest = _moments(log_density - np.log(coverage), values)
+        latest = _moments(log_density, coverage, values[:names])
+        reliable = target.is_reliable(points, latest.weights)
         passed = (
-            min(latest.size, latest.ess.min()) >= min_ess
-            and latest.weights.max() <= _MAX_WEIGHT / min_ess
+            reliable
+            and latest.least_ess >= min_ess
+            and latest.heaviest <= _MAX_WEIGHT / min_ess
             and (
                 earlier is None
                 or np.all(np.abs(latest.means - earlier.means) <= _MAX_SHIFT * latest.sds + 1e-300)
             )
             and (latest.sd_error <= _MAX_SD_ERROR or done >= _ROUNDS_FOR_SDS)
+            and (len(values) == names or _moments(log_density, coverage, values).least_ess >= MIN_SUBJECT_ESS)
         )
-        if passed or done == _ROUNDS:
+        if passed or not reliable or done == _ROUNDS:
             break
-        earlier = history.add(proposal, points, log_density, values, coverage)
+        earlier = history.add(proposal, points, log_density, values[:names], coverage)
         proposal = history.next_proposal(earlier, rng)
         if earlier.size < _READY_ESS:
             count = _SCOUTING_POINTS
         else:
-            count = int(np.clip(count * _GROWTH, full, 8 * full))
+            full = _POINTS_PER_ESS * min_ess
+            count = int(min(max(count * _GROWTH, full * target.waste), 8 * full))
     problem = (
         None if passed else Problem("low_ess", f"importance sampling reached an ESS of {latest.size:.0f}")
     )
-    weights, kept = latest.weights, np.flatnonzero(latest.weights)
-    best = points[:, kept[log_likelihood[kept].argmax()]]
+    require_close(posterior, target.space, whole, log_likelihood, latest.weights)
+    weights, kept = latest.weights, latest.weights.nonzero()[0]
     values, log_likelihood = values.take(kept, axis=1), log_likelihood[kept]
+    best = whole[:, kept[log_likelihood.argmax()]]
     return Draws(
         "importance", values, log_likelihood, latest.ess, weights=weights[kept], problem=problem, best=best
     )
 
 
 @compiled
-def _moments(log_weights: Floats, values: Floats) -> _Moments:
-    count, rows = len(log_weights), len(values)
+def _moments(log_density: Floats, coverage: Floats, values: Floats) -> _Moments:
+    """`coverage` is the density of the proposal."""
+    count, rows = len(coverage), len(values)
     weights, remoteness, summary = np.empty(count), np.zeros(count), np.zeros((3, rows))
     highest, total, squares, sd_error = -np.inf, 0.0, 0.0, 0.0
     for n in range(count):
-        highest = max(highest, log_weights[n])
+        weights[n] = log_density[n] - log(coverage[n])
     for n in range(count):
-        weights[n] = exp(log_weights[n] - highest) if log_weights[n] > highest - 40 else 0.0
+        highest = max(highest, weights[n])
+    for n in range(count):
+        weights[n] = exp(weights[n] - highest) if weights[n] > highest - 40 else 0.0
         total += weights[n]
     for n in range(count):
         weights[n] /= total
         squares += weights[n] ** 2
+    least_ess = 1 / squares
     for row in range(rows):
         mean = variance = mean_error = variance_error = 0.0
+        own = values[row]
         for n in range(count):
-            mean += weights[n] * values[row, n] if weights[n] > 0 else 0.0
+            mean += weights[n] * (own[n] if weights[n] > 0 else 0.0)
         for n in range(count):
-            variance += weights[n] * (values[row, n] - mean) ** 2 if weights[n] > 0 else 0.0
+            variance += weights[n] * ((own[n] - mean) ** 2 if weights[n] > 0 else 0.0)
         for n in range(count):
-            distance = (values[row, n] - mean) ** 2 / variance if weights[n] > 0 and variance > 0 else 1.0
+            distance = (own[n] - mean) ** 2 * (1 / variance)
+            distance = distance if (weights[n] > 0) & (variance > 0) else 1.0
             mean_error += weights[n] ** 2 * distance
             variance_error += (weights[n] * (distance - 1)) ** 2
             remoteness[n] = max(remoteness[n], distance)
         summary[0, row], summary[1, row], summary[2, row] = mean, np.sqrt(variance), 1 / mean_error
         sd_error = max(sd_error, np.sqrt(variance_error) / 2)
-    return _Moments(weights, 1 / squares, summary[0], summary[1], summary[2], sd_error, remoteness)
-
-
-@compiled
-def _around_modes(density: Density, modes: Floats, heights: Floats) -> Mixture:
-    """A narrow and a wide component on each distinct mode, highest first, and one that spans the prior."""
-    most, size = 2 * len(modes) + 1, modes.shape[1]
-    shares, centres, factors = np.zeros(most), np.zeros((most, size)), np.zeros((most, size, size))
-    found, total = 0, 0.0
-    for index in range(len(modes)):
-        distinct = heights[index] > heights[0] - 20
-        for earlier in range(0, found, 2):
-            distinct &= squared_distance(factors[earlier], centres[earlier], modes[index]) > 2
-        if distinct:
-            factor, mass = laplace_factor(density, modes[index]), np.exp(heights[index] - heights[0])
-            for i in range(size):
-                mass *= factor[i, i]
-                centres[found, i] = centres[found + 1, i] = modes[index, i]
-                for j in range(size):
-                    factors[found, i, j], factors[found + 1, i, j] = factor[i, j], 2.5 * factor[i, j]
-            shares[found], shares[found + 1] = np.sqrt(mass), 0.2 * np.sqrt(mass)
-            found, total = found + 2, total + np.sqrt(mass)
-    shares[found] = 0.12 * total
-    for i in range(size):
-        factors[found, i, i] = 1.0
-    return Mixture(shares[: found + 1], centres[: found + 1], factors[: found + 1])
+        least_ess = least_ess if least_ess < 1 / mean_error else 1 / mean_error
+    means, sds, ess = summary[0], summary[1], summary[2]
+    return _Moments(weights, 1 / squares, means, sds, ess, least_ess, 1 / total, sd_error, remoteness)
 
 
 class _History:
@@ -163,7 +149,7 @@ class _History:
             self.columns[3][:] += mixtures.density(proposal, self.columns[0])
         self.columns = tuple(np.concatenate(pair, axis=-1) for pair in zip(self.columns, fresh)) or fresh
         self.proposals.append(proposal)
-        return _moments(self.columns[1] - np.log(self.columns[3]), self.columns[2])
+        return _moments(self.columns[1], self.columns[3], self.columns[2])
 
     def next_proposal(self, moments: _Moments, rng: np.random.Generator) -> Mixture:
         """Fit a flattened posterior with lifted tails, so that the proposal reaches beyond what is known."""
@@ -181,13 +167,11 @@ def _arms(fitted: Mixture, points: Floats, weights: Floats) -> Mixture:
     Where a ridge meets a bound, it turns in these coordinates and runs on to infinity along one axis. The
     fitted components point past that corner.
     """
-    size = len(points)
-    counted = points[:, weights > 0.03 * weights.max()]
-    tips = counted[:, np.concatenate([counted.argmin(axis=1), counted.argmax(axis=1)])].T
+    size, (tips, sds) = len(points), outermost(points, weights)
     # The spread along each axis with the others held, in the component nearest to each tip.
     whitening = np.linalg.inv(fitted.factors)
     distances = (np.einsum("kij,tkj->tki", whitening, tips[:, None] - fitted.centres) ** 2).sum(axis=2)
     scales = 1 / np.sqrt((whitening**2).sum(axis=1))[distances.argmin(axis=1)]
-    along = np.vstack([-np.eye(size), np.eye(size)]) * counted.std(axis=1) * 0.7
+    along = np.vstack([-np.eye(size), np.eye(size)]) * sds * 0.7
     shares = np.full(2 * size, 0.15 * fitted.shares.sum() / (2 * size))
     return Mixture(shares, tips + along, np.maximum(scales, np.abs(along))[:, :, None] * np.eye(size))

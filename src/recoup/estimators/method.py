@@ -38,8 +38,13 @@ class Draws:
     problem: Problem | None = None
     is_own: bool = False
     """Whether a user's function made them, so that recoup's priors and likelihood played no part."""
+    is_rough: bool = False
+    """Whether they and their log-likelihoods come from the posterior's `rough` form."""
     best: Floats | None = None
     """The most likely draw in unbounded coordinates, if the method has them at hand."""
+
+    def source(self, posterior: Posterior) -> Posterior:
+        return posterior.rough if self.is_rough else posterior
 
     def resampled(self, rng: np.random.Generator, count: int) -> Floats:
         """Equally weighted values, by (name, draw)."""

@@ -1,6 +1,7 @@
 """Rank-normalised R-hat and effective sample sizes (Vehtari et al. 2021), of values by (name, chain, draw).
 
-They equal those of arviz-stats, which takes one name at a time and so can cost more than the sampling.
+arviz-stats takes one name at a time, and so can cost more than the sampling. R-hat equals its own, and the
+ESS is within 2%.
 """
 
 import numpy as np
@@ -17,7 +18,9 @@ def bulk_ess_and_rhat(values: Floats) -> Floats:
 
     def measure(chains: Floats) -> Floats:
         scores, folded = _normal_scores(chains), abs(chains - np.median(chains, axis=(1, 2), keepdims=True))
-        return np.array([_ess(scores), np.fmax(_rhat(scores), _rhat(_normal_scores(folded)))])
+        variances = _variances(scores)
+        rhat = np.fmax(_rhat(*variances), _rhat(*_variances(_normal_scores(folded))))
+        return np.array([_ess(scores, *variances), rhat])
 
     return np.hstack([measure(_halves(part)) for part in _parts(values)])
 
@@ -27,7 +30,8 @@ def tail_ess(values: Floats) -> Floats:
 
     def measure(chains: Floats) -> Floats:
         limits = np.quantile(chains, (0.05, 0.95), axis=(1, 2), keepdims=True)
-        return np.minimum(*(_ess(_halves(1.0 * (chains <= limit))) for limit in limits))
+        below = (_halves(1.0 * (chains <= limit)) for limit in limits)
+        return np.minimum(*(_ess(halves, *_variances(halves)) for halves in below))
 
     return np.hstack([measure(part) for part in _parts(values)])
 
@@ -54,15 +58,13 @@ def _variances(chains: Floats) -> tuple[Floats, Floats]:
     return within, within * (1 - 1 / chains.shape[2]) + chains.mean(axis=2).var(axis=1, ddof=1)
 
 
-def _rhat(chains: Floats) -> Floats:
-    within, total = _variances(chains)
+def _rhat(within: Floats, total: Floats) -> Floats:
     return np.sqrt(total / within)
 
 
-def _ess(chains: Floats) -> Floats:
+def _ess(chains: Floats, within: Floats, total: Floats) -> Floats:
     """Autocorrelations count in pairs, made to fall, until a pair is not positive (Geyer 1992)."""
     names, count, length = chains.shape
-    within, total = _variances(chains)
     padded = fft.next_fast_len(2 * length, real=True)
     spectra = abs(fft.rfft(chains - chains.mean(axis=2, keepdims=True), padded)) ** 2
     covariances = fft.irfft(spectra.mean(axis=1), padded)[:, : 2 * max(1, (length - 1) // 2)] / length

@@ -8,7 +8,7 @@ from scipy import special
 
 from recoup.estimators.triangles import cholesky
 from recoup.numerics.compile import compiled, inlined, leaf
-from recoup.posterior.table import Floats, Integers
+from recoup.posterior.table import Floats
 
 _TABLE_POINTS = 2**14
 _MAX_COMPONENTS = 8
@@ -56,26 +56,37 @@ def _random_rotation(matrix: Floats) -> None:
 
 
 @compiled
-def _place(mixture: Mixture, counts: Integers, standard: Floats, offset: int, noise: Floats) -> Floats:
-    """Points by (coordinate, point), so many of each component. `noise` is shaped like the factors."""
-    size = len(standard)
-    points, first = np.empty((size, counts.sum())), 0
-    for component in range(len(counts)):
-        _random_rotation(noise[component])
-        count = counts[component]
-        for i in range(size):
-            row = points[i, first : first + count]
-            for n in range(count):
-                row[n] = mixture.centres[component, i]
-            for j in range(size):
-                weight = 0.0
-                for k in range(i + 1):
-                    weight += mixture.factors[component, i, k] * noise[component, k, j]
-                source = standard[j, offset + first :]
-                for n in range(count):
-                    row[n] += weight * source[n]
-        first += count
-    return points
+def _place(
+    mixture: Mixture, count: float, standard: Floats, noise: Floats, places: Floats
+) -> tuple[Floats, Floats]:
+    """Each component's number of points, and the points. Each turn has a place in the table, from 0 to 1, and
+    noise that is shaped like the factors.
+    """
+    size, turns, components = len(standard), len(places), len(mixture.shares)
+    counts, total, each_turn = np.empty(components), 0.0, 0
+    for component in range(components):
+        total += mixture.shares[component]
+    for component in range(components):  # runs of 16 Sobol points are evenly spread
+        own = 16 * int(mixture.shares[component] * count / turns / 16 / total + 0.7)
+        counts[component], each_turn = own * turns, each_turn + own
+    points, first = np.empty((size, each_turn * turns)), 0
+    for turn in range(turns):
+        offset = 512 * int(places[turn] * ((_TABLE_POINTS - each_turn) // 512))
+        for component in range(components):
+            rotation, own = noise[turn, component], int(counts[component]) // turns
+            _random_rotation(rotation)
+            for i in range(size):
+                row = points[i, first : first + own]
+                for n in range(own):
+                    row[n] = mixture.centres[component, i]
+                for j in range(size):
+                    weight, source = 0.0, standard[j, offset:]
+                    for k in range(i + 1):
+                        weight += mixture.factors[component, i, k] * rotation[k, j]
+                    for n in range(own):
+                        row[n] += weight * source[n]
+            first, offset = first + own, offset + own
+    return counts, points
 
 
 @leaf
@@ -162,13 +173,9 @@ def _refine(mixture: Mixture, points: Floats, weights: Floats, floor: Floats) ->
 def sample(mixture: Mixture, count: int, rng: np.random.Generator) -> tuple[Mixture, Floats]:
     """About so many points by (coordinate, point), and the mixture with its numbers of points as shares."""
     standard, turns = _standard_points(mixture.centres.shape[1]), 1 + count // (_TABLE_POINTS // 2)
-    # Runs of 16 Sobol points are evenly spread.
-    counts = 16 * (mixture.shares * (count / turns / 16 / mixture.shares.sum()) + 0.7).astype(np.int64)
-    offsets = 512 * (rng.random(turns) * ((_TABLE_POINTS - counts.sum()) // 512)).astype(np.int64)
-    points = [
-        _place(mixture, counts, standard, at, rng.standard_normal(mixture.factors.shape)) for at in offsets
-    ]
-    return Mixture(counts * float(turns), mixture.centres, mixture.factors), np.concatenate(points, axis=1)
+    noise = rng.standard_normal((turns, *mixture.factors.shape))
+    counts, points = _place(mixture, float(count), standard, noise, rng.random(turns))
+    return Mixture(counts, mixture.centres, mixture.factors), points
 
 
 def fit(points: Floats, log_weights: Floats, rng: np.random.Generator) -> Mixture:

@@ -9,6 +9,7 @@ from recoup.estimators.bfgs import laplace_factor
 from recoup.estimators.diagnostics import judge_chains
 from recoup.estimators.guiding import first_guided_space, guided_around
 from recoup.estimators.method import Draws, Method, Settings, Start
+from recoup.estimators.rough import require_close, rough_first
 from recoup.estimators.starts import find_maxima, given_point, starting_points
 from recoup.estimators.trajectories import Chain, Metric, run_chain
 from recoup.posterior.posterior import Posterior, Space
@@ -35,8 +36,6 @@ class Sampler:
         self.posterior, self.rng, self.max_depth = posterior, rng, settings.max_depth
         self.step_size = 0.3
         self._latest = np.empty(0)  # the draws of the last warm-up window
-        self._kept: list[Floats] = []  # by (log-likelihood and then each value, chain, draw)
-        self._divergences = 0
         if posterior.structure.varying_names:
             space, centre = first_guided_space(posterior, start, rng)
             self._begin(space, centre, settings.chains)
@@ -46,7 +45,7 @@ class Sampler:
         else:
             space = posterior.unbounded
             mode = find_maxima(space, starting_points(posterior, space, start, rng, 4), 1e-3)[0][0]
-            self._begin(space, mode, settings.chains, laplace_factor(space.density, mode))
+            self._begin(space, mode, settings.chains, laplace_factor(space.density, mode, len(mode)))
             if start:
                 self.positions = [given_point(posterior, start)[:, 0]] * settings.chains
         self.adapt(settings.warmup, settings.target_accept)
@@ -73,7 +72,9 @@ class Sampler:
 
     def adapt(self, iterations: int, target_accept: float, max_depth: int = 15) -> None:
         """Warm up from where the chains are. Draws kept so far are forgotten."""
-        self._kept, self._divergences = [], 0
+        rows = 1 + len(self.space.density.program.outputs)
+        self._kept = np.empty((rows, len(self.positions), 0))  # the log-likelihood, and then each value
+        self._divergences = 0
         for window, share in enumerate(_WARMUP_SHARES, start=1):
             chains = self._run(max(4, round(share * iterations)), target_accept, max_depth)
             self.step_size = float(np.exp(np.mean([np.log(chain.step_size) for chain in chains])))
@@ -86,10 +87,12 @@ class Sampler:
     def sample(self, length: int) -> Draws:
         """Lengthen every chain, and judge all the draws since the warm-up."""
         chains = self._run(length, 0.0, self.max_depth)
-        _, log_likelihood, values = self.space.evaluate(np.vstack([chain.positions for chain in chains]).T)
-        self._kept.append(np.vstack([log_likelihood, values]).reshape(-1, len(chains), length))
+        points = np.vstack([chain.positions for chain in chains]).T
+        _, log_likelihood, values = self.space.evaluate(points)
+        require_close(self.posterior, self.space, points, log_likelihood)
+        latest = np.vstack([log_likelihood, values]).reshape(-1, len(chains), length)
         self._divergences += sum(chain.divergences for chain in chains)
-        self._kept = [kept := np.concatenate(self._kept, axis=2)]
+        self._kept = kept = np.concatenate([self._kept, latest], axis=2)
         return judge_chains("nuts", self.posterior, kept[1:], kept[0], self._divergences)
 
 
@@ -118,6 +121,7 @@ def _fitted_metric(old: Metric, positions: Floats, gradients: Floats) -> Metric:
     return Metric(np.ascontiguousarray(dense), (variances / precisions) ** 0.25)
 
 
+@rough_first
 def sample(posterior: Posterior, settings: NutsSettings, start: Start, rng: np.random.Generator) -> Draws:
     return Sampler(posterior, settings, start, rng).sample(settings.draws)
 

@@ -29,9 +29,10 @@ def maximise(
 ) -> Point:
     """Both methods stay within the range of the priors; `map` also counts their density."""
     space = posterior.unbounded.weighted(prior=method == "map")
-    positions, _ = find_maxima(
-        space, starting_points(posterior, space, start, rng, settings.starts), _TOLERANCE
-    )
+    points = starting_points(posterior, space, start, rng, settings.starts)
+    if posterior.model.condense:  # most starts lead to the same place, which the fewer rows can tell
+        points = _distinct(find_maxima(space.on(posterior.rough.likelihood), points, _TOLERANCE)[0])
+    positions, _ = find_maxima(space, points, _TOLERANCE)
     position, problem = _first_genuine(posterior, space, positions)
     on_bound = _move_to_bounds(space, position)
     free = np.flatnonzero(~on_bound)
@@ -58,6 +59,10 @@ def maximise(
         bool(factor.any() or not free.size),
         problem or trouble,
     )
+
+
+def _distinct(positions: Floats) -> Floats:
+    return np.array(list({place.tobytes(): at for place, at in zip(positions.round(2), positions)}.values()))
 
 
 def _spurious(posterior: Posterior, values: Floats) -> str | None:
@@ -95,7 +100,7 @@ def _move_to_bounds(space: Space, position: Floats) -> NDArray[np.bool_]:
 def _polish(space: Space, position: Floats, free: Integers) -> tuple[Floats, Problem | None]:
     """Finish with Newton steps. Returns a square root of the free coordinates' covariance."""
     for _ in range(8):
-        gradient, precision = curvature(space.density, position)
+        gradient, precision = curvature(space.density, position, len(position))
         precisions, directions = np.linalg.eigh(precision[free][:, free])
         if not np.all(precisions > max(1e-9 * precisions.max(initial=0), 1e-4)):
             message = "the likelihood is flat in some direction, so the data do not identify these values"
@@ -128,15 +133,15 @@ def _edge(posterior: Posterior, name: str, values: Floats) -> tuple[float, float
 
 def highest_log_likelihood(posterior: Posterior, draws: Draws) -> float:
     """The maximum nearest to the best draw, for information criteria."""
-    best, space, point = draws.log_likelihood.argmax(), posterior.unbounded.weighted(prior=False), draws.best
+    space, point = draws.source(posterior).unbounded.weighted(prior=False), draws.best
     if point is None:
-        values = dict(zip(posterior.structure.names, draws.values[:, best]))
-        point = space.locate(values, np.zeros((space.dimension, 1)))[:, 0]
-    positions, heights = climb(space.density, np.array([point]), 1e-5)
-    genuine = (
-        posterior.model.spurious is None or _spurious(posterior, space.values(positions.T)[:, 0]) is None
-    )
-    return max(float(draws.log_likelihood[best]), float(heights[0]) if genuine else -math.inf)
+        best = dict(zip(posterior.structure.names, draws.values[:, draws.log_likelihood.argmax()]))
+        point = space.locate(best, np.zeros((space.dimension, 1)))[:, 0]
+    top = climb(space.density, np.array([point]), 1e-5)[0][0]
+    _, heights, values = space.on(posterior.likelihood).evaluate(np.array([point, top]).T)
+    if not heights[0] > -math.inf:  # the draw lies on a bound
+        return float(draws.log_likelihood.max())
+    return float(heights[0] if _spurious(posterior, values[:, 1]) else heights.max())
 
 
 MLE = Method(

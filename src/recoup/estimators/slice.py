@@ -13,6 +13,7 @@ from pydantic import Field, model_validator
 from recoup.errors import RecoupError
 from recoup.estimators.diagnostics import judge_chains
 from recoup.estimators.method import Draws, Method, Settings, Start
+from recoup.estimators.rough import require_close, rough_first
 from recoup.estimators.starts import as_terms, given_point
 from recoup.numerics.compile import compiled, internal, leaf
 from recoup.numerics.pointers import call_at
@@ -169,6 +170,7 @@ def _initial_position(posterior: Posterior, start: Start) -> Floats:
     )
 
 
+@rough_first
 def sample(posterior: Posterior, settings: SliceSettings, start: Start, rng: np.random.Generator) -> Draws:
     space, structure, position = posterior.natural, posterior.structure, _initial_position(posterior, start)
     if not np.isfinite(space.evaluate(position[:, None])[0][0]):
@@ -194,7 +196,9 @@ def sample(posterior: Posterior, settings: SliceSettings, start: Start, rng: np.
         )
         return _run_chain(space.density, state, len(placed), settings.iterations, burn_in, rng)
 
-    _, log_likelihood, values = space.evaluate(np.hstack([chain() for _ in range(settings.chains)]))
+    points = np.hstack([chain() for _ in range(settings.chains)])
+    _, log_likelihood, values = space.evaluate(points)
+    require_close(posterior, space, points, log_likelihood)
     return judge_chains("slice", posterior, values.reshape(len(values), settings.chains, -1), log_likelihood)
 
 

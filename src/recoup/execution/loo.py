@@ -33,7 +33,9 @@ def psis_loo(posterior: Posterior, draws: Draws, estimate: Estimator) -> dict[st
     for log_likelihood in pointwise.chunks(draws.values):
         totals += pointwise.repeats[first : (first := first + len(log_likelihood))] @ log_likelihood
         parts.append(_reweighted(log_likelihood, weights, efficiency))
-    if not np.allclose(totals, draws.log_likelihood, rtol=1e-6, atol=1e-6):
+    some = slice(None, None, 1 + len(weights) // 20)
+    whole = posterior.likelihood.values(posterior.structure.theta(draws.values[:, some])).sum(axis=0)
+    if not np.allclose(totals[some], whole, rtol=1e-6, atol=1e-6):
         raise RecoupError(
             f"loo: the likelihoods of single trials do not add up to the whole, so {posterior.model.name} "
             "must not declare independent_trials"

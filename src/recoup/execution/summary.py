@@ -7,6 +7,7 @@ import numpy as np
 
 from recoup.estimators.method import Draws, Point, Result
 from recoup.estimators.optimum import highest_log_likelihood
+from recoup.estimators.rough import mean_log_likelihood
 from recoup.execution import statistics
 from recoup.execution.loo import psis_loo
 from recoup.posterior.hypotheses import Hypothesis
@@ -116,7 +117,7 @@ def _add_diagnostics(record: Record, posterior: Posterior, draws: Draws, truth: 
         return
     record.values["prior_sd"] = posterior.prior.sds
     if truth is not None and not np.isnan(truth.theta).any():
-        at_truth = posterior.likelihood.values(truth.theta[:, :, None]).sum()
+        at_truth = draws.source(posterior).likelihood.values(truth.theta[:, :, None]).sum()
         record.values["loglik_rank"] = _log_likelihood_rank(draws, at_truth)
 
 
@@ -144,7 +145,7 @@ def _add_subjects(record: Record, applied: AppliedFit, draws: Draws) -> None:
 def _add_criteria(record: Record, posterior: Posterior, result: Result) -> None:
     """A hierarchy has no plain count of parameters, so it gets only its mean log-likelihood."""
     if isinstance(result, Draws) and posterior.structure.varying_names:
-        record.values["loglik"] = result.log_likelihood.mean()
+        record.values["loglik"] = mean_log_likelihood(posterior, result)
         return
     highest = (
         result.log_likelihood if isinstance(result, Point) else highest_log_likelihood(posterior, result)

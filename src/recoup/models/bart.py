@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recoup.models.model import Column, Model, Parameter, Rule, Setting
-from recoup.numerics import log, sigmoid
+from recoup.numerics import log, sigmoid, uniforms
 from recoup.numerics.compile import compiled
 from recoup.numerics.elementary import SOFTPLUS_RUN, sum_softplus
 
@@ -48,7 +48,7 @@ def split_into_runs(pumps: Integers, burst: Integers) -> Runs:
     count = 0
     for balloon in range(len(pumps)):
         count += -(-(pumps[balloon] + 1 - burst[balloon]) // SOFTPLUS_RUN)
-    count += -count % 8  # empty runs fill the last vector
+    count += -count % 16  # empty runs fill the last vector
     runs = Runs(np.ones(count), np.zeros(count), np.zeros(count), np.zeros(count, np.int64))
     run = 0
     for balloon in range(len(pumps)):
@@ -86,17 +86,31 @@ def with_history_and_ratio(data: Any) -> dict[str, Any]:
     return {**with_history(data), "alpha_ratio": float(np.ravel(data.alpha_ratio)[0])}
 
 
+@compiled
+def tally(pumps: Integers, burst: Integers, p_burst: Floats) -> Floats:
+    """For each balloon that is the first of its kind, how many there are. Other balloons get 0."""
+    repeats, earlier = np.zeros(len(pumps)), np.zeros(len(pumps), np.int64)
+    latest = np.zeros(2 * pumps.max() + 2, np.int64) - 1  # by outcome; `earlier` continues each list
+    for balloon in range(len(pumps)):
+        outcome = 2 * pumps[balloon] + burst[balloon]
+        first = latest[outcome]
+        for _ in range(8):  # a longer search would not pay, where every p_burst differs
+            if first >= 0 and p_burst[first] != p_burst[balloon]:
+                first = earlier[first]
+        if first < 0 or p_burst[first] != p_burst[balloon]:
+            first, earlier[balloon], latest[outcome] = balloon, latest[outcome], balloon
+        repeats[first] += 1
+    return repeats
+
+
 def distinct_balloons(data: Any) -> dict[str, Any]:
     """Without learning, equal balloons need one evaluation and a count."""
-    p_burst = getattr(data, "p_burst", np.zeros(len(data.pumps)))
-    # Complex numbers sort by one part, then the other, far faster than rows do.
-    kinds, repeats = np.unique(2 * data.pumps + data.burst + 1j * p_burst, return_counts=True)
-    runs = split_into_runs(*np.divmod(kinds.real.astype(np.int64), 2))
-    return {
-        **runs._asdict(),
-        "repeats": repeats[runs.balloon].astype(float),
-        "p_burst": kinds.imag[runs.balloon],
-    }
+    p_burst = data.p_burst if "p_burst" in vars(data) else np.zeros(len(data.pumps))
+    repeats = tally(data.pumps, data.burst, p_burst)
+    firsts = repeats.nonzero()[0]
+    runs = split_into_runs(data.pumps[firsts], data.burst[firsts])
+    balloons = firsts[runs.balloon]
+    return {**runs._asdict(), "repeats": repeats[balloons], "p_burst": p_burst[balloons]}
 
 
 def log_likelihood_4par(data: Any, gamma: float, beta: float, alpha: float, mu: float) -> float:
@@ -129,25 +143,30 @@ def log_likelihood_2par(data: Any, gamma: float, beta: float) -> float:
 # Simulators
 
 
-def play_balloon(rng: np.random.Generator, omega: float, beta: float, p_burst: float) -> tuple[int, int]:
-    for pumps in range(MAX_PUMPS):
-        p_pump = sigmoid(beta * (omega - (pumps + 1)))
-        draw = rng.random()
-        if draw >= p_pump:
-            return pumps, 0
-        if draw < p_pump * p_burst:  # given a pump, the same draw is uniform below p_pump
-            return pumps + 1, 1
+def play(draws: Floats, pumps: Integers, burst: Integers, omega: float, beta: float, p_burst: float) -> None:
+    """Balloons that are alike. Each gets as far as the chance of getting there exceeds its uniform draw."""
+    intact, lowest = 1.0, draws.min()
+    for opportunity in range(1, MAX_PUMPS + 1):
+        pumped = intact * sigmoid(beta * (omega - opportunity))
+        intact = pumped * (1 - p_burst)
+        for balloon in range(len(draws)):
+            pumps[balloon] += draws[balloon] < pumped
+            burst[balloon] += (draws[balloon] < pumped) & (draws[balloon] >= intact)
+        if intact <= lowest:
+            return
     raise OverflowError("a simulated balloon passed 100,000 pumps")
 
 
 def simulate_4par(
     rng: np.random.Generator, design: Any, gamma: float, beta: float, alpha: float, mu: float
 ) -> Columns:
-    pumps, burst = np.empty(design.trials, np.int64), np.empty(design.trials, np.int64)
+    draws = uniforms(rng, design.trials)
+    pumps, burst = np.zeros(design.trials, np.int64), np.zeros(design.trials, np.int64)
     all_pumps = successes = 0
     for balloon in range(design.trials):
         omega = target_pumps(gamma, learned_survival(alpha, mu, successes, all_pumps))
-        pumps[balloon], burst[balloon] = play_balloon(rng, omega, beta, design.p_burst[balloon])
+        one = slice(balloon, balloon + 1)
+        play(draws[one], pumps[one], burst[one], omega, beta, design.p_burst[balloon])
         all_pumps += pumps[balloon]
         successes += pumps[balloon] - burst[balloon]
     return pumps, burst
@@ -160,10 +179,14 @@ def simulate_3update(rng: np.random.Generator, design: Any, gamma: float, beta: 
 def simulate_beliefs(
     rng: np.random.Generator, design: Any, gamma: float, beta: float, p_belief: Floats
 ) -> Columns:
-    pumps, burst = np.empty(design.trials, np.int64), np.empty(design.trials, np.int64)
-    for balloon in range(design.trials):
-        omega = target_pumps(gamma, 1 - p_belief[balloon])
-        pumps[balloon], burst[balloon] = play_balloon(rng, omega, beta, design.p_burst[balloon])
+    """The belief may change only where p_burst does."""
+    draws, first = uniforms(rng, design.trials), 0
+    pumps, burst = np.zeros(design.trials, np.int64), np.zeros(design.trials, np.int64)
+    for end in range(1, design.trials + 1):
+        if end == design.trials or design.p_burst[end] != design.p_burst[first] or end % 512 == 0:
+            alike, omega = slice(first, end), target_pumps(gamma, 1 - p_belief[first])
+            play(draws[alike], pumps[alike], burst[alike], omega, beta, design.p_burst[first])
+            first = end
     return pumps, burst
 
 
@@ -212,7 +235,7 @@ BALLOONS: dict[str, Any] = {
         Rule("burst", "a balloon cannot burst without a pump", lambda d: (d.burst == 1) & (d.pumps == 0)),
     ),
 }
-_TASK = {**BALLOONS, "check_bounds": False}
+_TASK = {**BALLOONS, "check_bounds": False, "single_precision": True}
 
 bart_2par = Model(
     "bart_2par",

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recoup.models.model import Column, Model, Parameter, Rule, Setting
-from recoup.numerics import exp, expm1, log, uniforms
+from recoup.numerics import exp, expm1, fewer_rows, log, uniforms
 
 Floats = NDArray[np.float64]
 
@@ -43,6 +43,13 @@ def counted(data: Any) -> dict[str, Any]:
     irt, count = np.full(rows, values[-1], dtype=float), np.zeros(rows)
     irt[: len(values)], count[: len(values)] = values, repeats
     return {"irt": irt, "count": count, "shortest": irt.min(), "tick": float(data.tick)}
+
+
+def condense(data: Any) -> dict[str, Any]:
+    """Two ticks past the shortest IRT, no delta leaves an edge."""
+    nodes = 6 * len(data.irt).bit_length() - 23
+    irt, count = fewer_rows(data.irt, data.count, data.shortest + 2 * data.tick, max(nodes, 23))
+    return {"irt": irt, "count": count}
 
 
 def height(rate: float, tick: float) -> float:
@@ -252,7 +259,13 @@ _IRTS: dict[str, Any] = {
     "independent_trials": True,
     "check_bounds": False,
 }
-_MIXTURE = {**_IRTS, "settings": (TICK, FIXED_COUNTS), "prepare": counted, "spurious": spike_or_cluster}
+_MIXTURE = {
+    **_IRTS,
+    "settings": (TICK, FIXED_COUNTS),
+    "prepare": counted,
+    "condense": condense,
+    "spurious": spike_or_cluster,
+}
 
 exponential = Model(
     "exponential",

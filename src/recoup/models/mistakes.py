@@ -57,12 +57,15 @@ def slips_explained(name: str) -> Iterator[None]:
 
 def prepared(model: Model, block: Mapping[str, Any]) -> dict[str, Any]:
     """What the likelihood gets as `data`."""
-    if model.prepare is None:
-        return dict(block)
+    return dict(block) if model.prepare is None else fields_from(model, "prepare", block)
+
+
+def fields_from(model: Model, step: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The result of a model's `prepare` or `condense`."""
     with slips_explained(model.name):
-        result = model.prepare(Fields(**block))
+        result = getattr(model, step)(Fields(**fields))
     if not isinstance(named := result._asdict() if hasattr(result, "_asdict") else result, Mapping):
-        raise CodeError(f"{model.name}: prepare must return a dict of numbers and flat arrays")
+        raise CodeError(f"{model.name}: {step} must return a dict of numbers and flat arrays")
     return dict(named)
 
 

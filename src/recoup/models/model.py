@@ -8,12 +8,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Literal, get_args
 
+import numpy as np
+
 from recoup.errors import RecoupError, located, require_known
 from recoup.expressions import Expression
 from recoup.models.declaration import require_arguments, require_distinct, require_list, require_name
 from recoup.numerics.reachable import source_digest
 
 Kind = Literal["binary", "count", "integer", "real", "seconds"]
+# Columns and settings by name.
+Data = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -172,6 +176,11 @@ class Model:
     prepare: Callable[[Any], Any] | None = None
     """Runs once per data set, uncompiled. The likelihood then gets its result: a dict or a named tuple of
     numbers and flat arrays, such as sufficient statistics."""
+    condense: Callable[[Any], Any] | None = None
+    """From what the likelihood gets, the fields to replace so that it is almost the same with fewer rows.
+    Samplers use these, and check their result against all rows."""
+    single_precision: bool = False
+    """Whether samplers may evaluate the likelihood in single precision, under the same check."""
     independent_trials: bool = False
     """Whether the likelihood is a product over rows, so that data may be split anywhere."""
     identified_up_to_scale: Sequence[str] = ()
@@ -226,6 +235,10 @@ class Model:
         return tuple(parameter.name for parameter in self.parameters)
 
     @functools.cached_property
+    def column_names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @functools.cached_property
     def all_settings(self) -> dict[str, Setting]:
         return {setting.name: setting for setting in (TRIALS, *self.settings)}
 
@@ -274,6 +287,14 @@ class Model:
                 values[name] = setting.kind(setting.default)
         return {name: values[name] for name, s in self.all_settings.items() if s.fitted or not for_fit}
 
+    def spread(self, settings: Data, rows: int) -> dict[str, Any]:
+        """The settings, with one value per row for those that may change between trials."""
+        spread = dict(settings)
+        for setting in self.settings:
+            if setting.per_trial and setting.name in spread:
+                spread[setting.name] = np.full(rows, spread[setting.name], dtype=setting.kind)
+        return spread
+
     @property
     def fingerprint(self) -> str:
         """Changes when the code or the declaration does. Priors count through the study."""
@@ -287,7 +308,8 @@ class Model:
 
     def digest(self, of_function: Callable[[Any], str]) -> str:
         caps = [parameter.cap for parameter in self.parameters]
-        functions = [self.simulate, self.log_likelihood, self.prepare, self.starts, self.spurious, *caps]
+        functions: list[Any] = [self.simulate, self.log_likelihood, self.prepare, self.condense]
+        functions += [self.starts, self.spurious, *caps]
         limits = [(p.name, p.lower, p.upper, p.below, p.unit, p.link, p.effect_sd) for p in self.parameters]
         declared = [
             [(column.name, column.kind) for column in self.columns],

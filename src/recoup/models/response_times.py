@@ -1,5 +1,6 @@
 """What the models of a two-choice response time share: data, parameters and the deadline."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recoup.models.model import Column, Parameter, Rule, Setting
+from recoup.numerics import fewer_rows
 from recoup.numerics.compile import compiled
 
 Floats = NDArray[np.float64]
@@ -50,6 +52,17 @@ def trials_of(data: Any, group: int) -> tuple[Floats, Floats]:
     """The times in one group, and how often each counts."""
     start, stop = data.edges[group], data.edges[group + 1]
     return data.rt[start:stop], data.count[start:stop]
+
+
+def condense_trials(data: Any, cap: float) -> dict[str, Any]:
+    """A trial's log-likelihood is smooth in its time, from the cap on the non-decision time onwards."""
+    groups = [
+        fewer_rows(rt, count, cap, max(2 * len(rt).bit_length() - 5, 7))
+        for rt, count in (trials_of(data, LOWER), trials_of(data, UPPER))
+    ]
+    times, counts = zip(*groups, trials_of(data, CENSORED))
+    edges = [0, *itertools.accumulate(map(len, times))]
+    return {"rt": np.concatenate(times), "count": np.concatenate(counts), "edges": edges}
 
 
 def two_barrier_likelihood(log_density: Passage, log_survivor: Passage) -> Callable[..., float]:
@@ -128,6 +141,7 @@ _SAME = {name: name for name in ("drift", "bound", "ndt", "zr", "s")}
 
 TWO_BARRIERS: dict[str, Any] = {
     **EVIDENCE_MODEL,
+    "condense": lambda data: condense_trials(data, data.fastest.min()),
     "parameters": (
         Parameter("drift", "normal(0, 1)", effect_sd=0.5, description="drift towards the upper barrier"),
         bound("the full separation of the two barriers"),

@@ -15,12 +15,14 @@ from recoup.numerics.elementary import (
     sqrt,
 )
 from recoup.numerics.normal import erfcx, log_ndtr
+from recoup.numerics.quadrature import fewer_rows
 from recoup.numerics.special import log_softmax
 
 __all__ = [
     "erfcx",
     "exp",
     "expm1",
+    "fewer_rows",
     "full",
     "log",
     "log1p",

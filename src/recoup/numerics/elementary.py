@@ -10,6 +10,7 @@ import numpy as np
 from recoup.numerics.compile import inlined
 from recoup.numerics.dual import all_real, any_dual, chain, implement
 from recoup.numerics.lanes import lane_by_lane
+from recoup.numerics.single import on_singles, through_doubles
 
 Unary = Callable[[float], float]
 
@@ -25,8 +26,13 @@ _SIN_PI_SERIES = tuple(
 _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
 
 
-def differentiable(slope: Callable[[float, float], float], *twins: Any) -> Callable[[Unary], Unary]:
-    """Define a primitive by its value and `slope(x, value)`. On duals and lanes, its twins are the same."""
+def differentiable(
+    slope: Callable[[float, float], float], *twins: Any, single: Any = None
+) -> Callable[[Unary], Unary]:
+    """Define a primitive by its value and `slope(x, value)`. On stand-ins for floats, its twins are the same.
+
+    `single` is a shorter form for a float32.
+    """
 
     def define(function: Unary) -> Unary:
         # Range reductions depend on the order of their sums, so nothing may be reassociated.
@@ -49,6 +55,7 @@ def differentiable(slope: Callable[[float, float], float], *twins: Any) -> Calla
         implement(primitive, when=all_real)(on_real)
         implement(primitive, *twins, when=any_dual)(on_dual)
         lane_by_lane(value_at, primitive, *twins)
+        on_singles(single or through_doubles(value_at), primitive, *twins)
         return primitive
 
     return define
@@ -64,7 +71,32 @@ def polynomial(x: float, coefficients: tuple[float, ...]) -> float:
     return total
 
 
-@differentiable(lambda x, value: value, math.exp, np.exp)
+_F: Any = np.float32
+_SHORT_EXP_SERIES, _SHORT_ATANH_SERIES = tuple(map(_F, _EXP_SERIES[-7:])), tuple(map(_F, _ATANH_SERIES[-4:]))
+
+
+@functools.partial(inlined, fastmath={"contract"}, no_cpython_wrapper=True)
+def _exp_of_float32(x: Any) -> Any:
+    shifted = x * _F(1 / math.log(2.0)) + _F(1.5 * 2.0**23)
+    twos = shifted - _F(1.5 * 2.0**23)
+    scale = np.int32((_F(shifted).view(np.int32) + 127) << 23).view(_F)
+    value = polynomial(x - twos * _F(math.log(2.0)), _SHORT_EXP_SERIES) * scale
+    value = _F(0.0) if x < _F(-86.0) else value
+    return _F(math.inf) if x > _F(88.0) else value
+
+
+@functools.partial(inlined, fastmath={"contract"}, no_cpython_wrapper=True)
+def _log_of_float32(x: Any) -> Any:
+    """NaN outside the range of normal numbers, which sends the caller to doubles."""
+    bits = _F(x).view(np.int32)
+    twos = np.int32(np.int32(bits - 0x3F3504F3) >> 23)  # the bits of the root of a half
+    mantissa = np.int32(bits - (twos << 23)).view(_F)
+    ratio = (mantissa - _F(1.0)) / (mantissa + _F(1.0))
+    value = _F(twos) * _F(math.log(2.0)) + ratio * polynomial(ratio * ratio, _SHORT_ATANH_SERIES)
+    return value if (x > _F(1.2e-38)) & (x < _F(math.inf)) else _F(math.nan)
+
+
+@differentiable(lambda x, value: value, math.exp, np.exp, single=_exp_of_float32)
 def exp(x: float) -> float:
     """e to the x. Results below 1e-307 are 0, and those above 8e307 are inf."""
     shifted = x * (1 / math.log(2.0)) + _ROUNDER
@@ -82,7 +114,7 @@ def expm1(x: float) -> float:
     return x * polynomial(x, _EXPM1_SERIES) if abs(x) < 0.25 else exp(x) - 1.0
 
 
-@differentiable(lambda x, value: 1 / x, math.log, np.log)
+@differentiable(lambda x, value: 1 / x, math.log, np.log, single=_log_of_float32)
 def log(x: float) -> float:
     """The natural logarithm. Arguments below 2e-308 count as 0."""
     bits = np.float64(x).view(np.int64)

@@ -8,13 +8,13 @@ to compile with them, and its caller falls back on plain numbers.
 import operator
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import lower_cast
 from numba.extending import intrinsic, models, register_model
 
+from recoup.numerics.arithmetic import define_arithmetic, involves
 from recoup.numerics.compile import inlined
 from recoup.numerics.dual import REAL, NumberLike, implement
 
@@ -80,30 +80,8 @@ make_lanes = intrinsic(_make_lanes)
 lane_of = intrinsic(_lane_of)
 
 
-def any_lanes(*kinds: Any) -> bool:
-    return LANES in kinds and all(isinstance(kind, (Lanes, *REAL)) for kind in kinds)
-
-
-def _operation(name: str, instruction: Any, *functions: Any) -> None:
-    def typed(_: Any, x: Any, y: Any) -> Any:
-        return LANES(LANES, LANES), lambda _, builder, __, values: instruction(builder, *values)
-
-    apply = intrinsic(typed)
-
-    def body(x: Any, y: Any) -> Any:
-        return apply(x, y)
-
-    body.__qualname__ = f"lanes_{name}"
-    implement(*functions, when=any_lanes)(body)
-
-
-_FLAGS = ("nsz", "contract", "arcp")
-_operation("add", lambda b, x, y: b.fadd(x, y, flags=_FLAGS), operator.add, operator.iadd)
-_operation("subtract", lambda b, x, y: b.fsub(x, y, flags=_FLAGS), operator.sub, operator.isub)
-_operation("multiply", lambda b, x, y: b.fmul(x, y, flags=_FLAGS), operator.mul, operator.imul)
-_operation("divide", lambda b, x, y: b.fdiv(x, y, flags=_FLAGS), operator.truediv, operator.itruediv)
-_operation("max", lambda b, x, y: b.select(b.fcmp_ordered(">", y, x), y, x), max, np.maximum)
-_operation("min", lambda b, x, y: b.select(b.fcmp_ordered("<", y, x), y, x), min, np.minimum)
+any_lanes = involves(LANES)
+define_arithmetic(LANES, ("nsz", "contract", "arcp"))
 
 
 def _each_lane(typing: Any, function: Any, x: Any, y: Any) -> Any:
@@ -149,21 +127,6 @@ def lane_by_lane(value_at: Any, *functions: Any) -> None:
     )
     scalar = inlined(first_only, no_cpython_wrapper=True)
     implement(*functions, when=any_lanes)(body)
-
-
-@implement(operator.neg, when=any_lanes)
-def _negate(x: Any) -> Any:
-    return -1.0 * x
-
-
-@implement(operator.pos, float, when=any_lanes)
-def _keep(x: Any) -> Any:
-    return x
-
-
-@implement(abs, np.abs, when=any_lanes)
-def _absolute(x: Any) -> Any:
-    return max(x, -x)
 
 
 @inlined

@@ -12,6 +12,7 @@ from recoup.numerics.compile import inlined
 from recoup.numerics.dual import any_dual, chain, implement
 from recoup.numerics.elementary import exp, log, logaddexp, polynomial
 from recoup.numerics.lanes import any_lanes, lane_by_lane
+from recoup.numerics.single import on_singles
 
 _DIGAMMA_SERIES = (-1 / 132, 1 / 240, -1 / 252, 1 / 120, -1 / 12)
 
@@ -36,6 +37,7 @@ def _with_slope(slope: Callable[[float], float], function: Any, *twins: Any) -> 
     body.__qualname__ = f"{function.__name__}_dual"
     implement(function, *twins, when=any_dual)(body)
     lane_by_lane(function, function, *twins)
+    on_singles(function, function, *twins)
 
 
 _with_slope(lambda x: 1 - math.tanh(x) ** 2, math.tanh, np.tanh)

@@ -113,6 +113,9 @@ class NaturalCoordinates(Coordinates):
         self.log_prior += walls(value, lower, upper)
         return value
 
+    def ratio(self, name: str, upper: float, quartiles: Floats, unit: Node) -> Node:
+        return self.spread(name, 0.0, upper, quartiles)
+
     def deviations(self, count: int, lower: Any, upper: Any, mean: Any) -> Node:
         deviations: Node = self.new((count,)) - mean
         self.subject_log_prior += walls(deviations, lower, upper)

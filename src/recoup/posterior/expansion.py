@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,9 +67,8 @@ def _derivatives(posterior: Posterior, eta: Floats) -> tuple[Floats, Floats]:
     }
     for effects, probe in zip(structure.effects.values(), probes):
         natural[effects.name] = effects.to_natural(probe, natural)
-    values = posterior.likelihood.values(
-        np.stack([natural[name] for name in structure.model.parameter_names], axis=1)
-    )
+    precise = replace(posterior.likelihood, is_single=False)  # differences need every digit
+    values = precise.values(np.stack([natural[name] for name in structure.model.parameter_names], axis=1))
     values[~np.isfinite(values).all(axis=1)] = 0
     ahead, behind = np.split(values[:, 1:], 2, axis=1)
     bends = 2 * values[:, :1] - ahead - behind

@@ -15,6 +15,8 @@ from recoup.posterior.coordinates import Coordinates, is_bound
 from recoup.posterior.table import Floats
 from recoup.posterior.tape import Node, exp, log, softplus, sqrt
 
+_PRECISION, _LINEAR = "guide precision", "guide linear"  # no parameter can have these names
+
 
 @dataclass(frozen=True)
 class Guide:
@@ -25,6 +27,10 @@ class Guide:
 
     precision: Floats  # A, by (subject, term, term)
     linear: Floats  # b, by (subject, term)
+
+    @property
+    def inputs(self) -> dict[str, Floats]:
+        return {_PRECISION: self.precision, _LINEAR: self.linear}
 
 
 @dataclass(frozen=True)
@@ -57,14 +63,14 @@ class GuidedCoordinates(Coordinates):
     def __init__(self, subjects: int, terms: int) -> None:
         super().__init__()
         self.inputs = {
-            "precision": self.tape.node(np.zeros((subjects, terms, terms))),
-            "linear": self.tape.node(np.zeros((subjects, terms))),
+            _PRECISION: self.tape.node(np.zeros((subjects, terms, terms))),
+            _LINEAR: self.tape.node(np.zeros((subjects, terms))),
         }
         self._conditionals: list[_Conditional] = []
         self._earlier: list[Node] = []
 
     def begin_terms(self, precision: Node) -> None:
-        joint, linear = Node(self.tape, self.inputs["precision"].slots.copy()), self.inputs["linear"]
+        joint, linear = Node(self.tape, self.inputs[_PRECISION].slots.copy()), self.inputs[_LINEAR]
         shared = linear.slots.shape[1] - precision.slots.shape[1]
         joint.slots[:, shared:, shared:] = (joint[:, shared:, shared:] + precision).slots
         own, remaining, linear = _eliminate(joint, linear, shared)

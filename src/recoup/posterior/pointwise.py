@@ -39,11 +39,7 @@ class Pointwise:
     def of_kinds(self, kinds: slice, values: Floats) -> Floats:
         structure, whole = self._structure, self._likelihood
         blocks, block_of_kind = np.unique(self._block_of_kind[kinds], return_inverse=True)
-        natural, shape = (
-            structure.restricted(blocks).natural(*structure.unpack(values)),
-            (values.shape[1], len(blocks)),
-        )
-        theta = np.stack([np.broadcast_to(natural[n], shape).T for n in structure.model.parameter_names], 1)
+        theta = structure.restricted(blocks).theta(values)
         return Likelihood(whole.kernel, whole.buffer, whole.spans[kinds]).values(theta[block_of_kind])
 
 

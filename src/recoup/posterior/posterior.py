@@ -1,5 +1,6 @@
 """A prior joined with one data set: all that an estimator sees."""
 
+import copy
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from recoup.errors import RecoupError
-from recoup.models.kernels import Data, Likelihood, bind, spread_settings
-from recoup.models.model import Parameter
+from recoup.models.kernels import Likelihood, bind, roughened
+from recoup.models.model import Data, Parameter
 from recoup.posterior.coordinates import Coordinates, NaturalCoordinates
-from recoup.posterior.density import Density, evaluate
+from recoup.posterior.density import Density, Program, evaluate
 from recoup.posterior.guided import Guide, GuidedCoordinates
 from recoup.posterior.priors import JointPrior
 from recoup.posterior.program import Recording, record
-from recoup.posterior.table import Floats
+from recoup.posterior.table import Floats, members
 from recoup.posterior.tape import Node
 
 
@@ -33,7 +34,11 @@ class Space:
 
     def weighted(self, *, prior: bool) -> "Space":
         """What optimisers maximise, which does not depend on the coordinates."""
-        return Space(self.density._replace(prior_weight=float(prior), jacobian_weight=0.0), self.recording)
+        return Space(Density(*self.density[:-2], float(prior), 0.0), self.recording)
+
+    def on(self, likelihood: Likelihood) -> "Space":
+        """The same coordinates, with another form of the likelihood."""
+        return Space(_density(self.density.program, likelihood, *self.density[-2:]), self.recording)
 
     def evaluate(self, points: Floats) -> tuple[Floats, Floats, Floats]:
         """For points by (coordinate, point): log densities, log-likelihoods and values.
@@ -60,7 +65,14 @@ class Space:
         return points
 
 
+def _density(program: Program, likelihood: Likelihood, *weights: float) -> Density:
+    return Density(program, likelihood.buffer, likelihood.spans, *likelihood.addresses, *weights)
+
+
 class Posterior:
+    exact_likelihood: Likelihood | None = None
+    """Set if `likelihood` is a rough one."""
+
     def __init__(self, prior: JointPrior, data: Data) -> None:
         """`data` has the trials of the table's first row, then those of its second, and so on."""
         self.prior, self.structure, self.model = prior, prior.structure, prior.structure.model
@@ -70,15 +82,13 @@ class Posterior:
         }
         settings = self.model.complete_settings({**prior.specification.settings, **per_trial}, for_fit=True)
         columns = {column.name: data[column.name] for column in self.model.columns}
-        self.data = {**columns, **spread_settings(self.model, settings, self.rows)}
+        self.data = {**columns, **self.model.spread(settings, self.rows)}
 
     @functools.cached_property
     def rows_of_blocks(self) -> list[Any]:
         if self.structure.block_count == 1:
             return [slice(None)]
-        block_of_trial = np.repeat(self.structure.block_of_row, self.structure.table.weights.astype(int))
-        order = np.argsort(block_of_trial, kind="stable")
-        return np.split(order, np.flatnonzero(np.diff(block_of_trial[order])) + 1)
+        return members(np.repeat(self.structure.block_of_row, self.structure.table.weights.astype(int)))
 
     def select(self, rows: Any) -> dict[str, Any]:
         return {
@@ -92,6 +102,17 @@ class Posterior:
     @functools.cached_property
     def likelihood(self) -> Likelihood:
         return bind(self.model, self.blocks)
+
+    @functools.cached_property
+    def rough(self) -> "Posterior":
+        """Almost the same posterior at less cost, if the model allows that."""
+        likelihood = roughened(self.likelihood)
+        twin = copy.copy(self)
+        if likelihood is not self.likelihood:
+            twin.likelihood, twin.exact_likelihood = likelihood, self.likelihood
+            for name in ("unbounded", "natural"):
+                vars(twin).pop(name, None)
+        return twin
 
     @functools.cached_property
     def caps(self) -> dict[str, Floats]:
@@ -145,14 +166,15 @@ class Posterior:
         return self._space(self._recording(NaturalCoordinates))
 
     def guided(self, guide: Guide) -> Space:
-        return self._space(self._recording(GuidedCoordinates, *guide.linear.shape), **vars(guide))
+        return self._space(self._recording(GuidedCoordinates, *guide.linear.shape), guide.inputs)
 
     @functools.cached_property
     def pooled(self) -> "Posterior":
         """The same data from identical subjects."""
         if not self.structure.varying_names:
             return self
-        return Posterior(self.prior.pooled, self.data)
+        pooled = Posterior(self.prior.pooled, self.data)
+        return pooled.rough if self.exact_likelihood else pooled
 
     def _recording(self, coordinates: type[Coordinates], *shape: int) -> Recording:
         key = (coordinates, self.pinned)
@@ -160,22 +182,14 @@ class Posterior:
             self.prior.programs[key] = record(self.prior, coordinates(*shape), self.pinned)
         return self.prior.programs[key]  # type: ignore[no-any-return]
 
-    def _space(self, recording: Recording, **inputs: Floats) -> Space:
+    def _space(self, recording: Recording, guide: Mapping[str, Floats] = {}) -> Space:
         program = recording.program
-        if recording.caps or inputs:
+        if recording.inputs:
             constants = program.code.constants.copy()
-            for name, values in inputs.items():
-                constants[recording.inputs[name]] = values
-            for name, slots in recording.caps.items():
-                constants[slots] = self._caps_on_link_scale(name)
+            for name, slots in recording.inputs.items():
+                constants[slots] = self._caps_on_link_scale(name) if name in self.caps else guide[name]
             program = program._replace(code=program.code._replace(constants=constants))
-        likelihood, kernel = self.likelihood, self.likelihood.kernel
-        return Space(
-            Density(
-                program, likelihood.buffer, likelihood.spans, kernel.values_address, kernel.gradients_address
-            ),
-            recording,
-        )
+        return Space(_density(program, self.likelihood), recording)
 
     def _caps_on_link_scale(self, name: str) -> Floats:
         link, caps = self.structure.effects[name].link, self.caps[name]

@@ -27,10 +27,8 @@ _CORRELATION_QUARTILES = np.array([-0.5, 0.0, 0.5])
 class Recording:
     program: Program
     placed: list[Placed]
-    caps: Mapping[str, Slots]
-    """Where each data set's caps go among the constants, on the link scale."""
     inputs: Mapping[str, Slots]
-    """Where the numbers that define the coordinates go."""
+    """The constants that each data set fills in: caps on the link scale, and what defines the coordinates."""
     subject_log_prior: Slots
 
 
@@ -91,10 +89,8 @@ class _Recorder:
             tape.join(outputs).slots,
         )
         program = Program(tape.finish(), *slots, int(log_prior.slots), int(log_jacobian.slots))
-        caps, inputs = (
-            {n: node.slots for n, node in nodes.items()} for nodes in (self.caps, coordinates.inputs)
-        )
-        return Recording(program, coordinates.placed, caps, inputs, by_subject.slots)
+        inputs = {name: node.slots for name, node in (self.caps | coordinates.inputs).items()}
+        return Recording(program, coordinates.placed, inputs, by_subject.slots)
 
     def _spread(self, covariance: Covariance) -> list[list[Any]]:
         """Place SDs and correlations. Returns the triangle that makes deviations standard normal."""
@@ -191,8 +187,8 @@ class _Recorder:
         ]
 
     def _unit(self, effects: Effects) -> Any:
-        """Formulas bring links of their own, and the natural scale must stay as it is."""
-        if effects.parameter.unit and self.structure.is_plain and type(self.coordinates) is Coordinates:
+        """Formulas bring links of their own."""
+        if effects.parameter.unit and self.structure.is_plain:
             return Expression(effects.parameter.unit)({**self.structure.fixed, **self.values})
         return None
 

@@ -177,6 +177,11 @@ class Structure:
     def is_plain(self) -> bool:
         return not any(effects.formula for effects in self.effects.values())
 
+    def theta(self, values: Floats) -> Floats:
+        """From values by (name, draw), the parameters by (block, parameter, draw), as kernels take them."""
+        natural, shape = self.natural(*self.unpack(values)), (values.shape[1], self.block_count)
+        return np.stack([np.broadcast_to(natural[n], shape).T for n in self.model.parameter_names], 1)
+
     def unpack(self, values: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
         """From values by (name, point): terms by (point,) and deviations by (point, subject)."""
         shape = len(self.varying_names), len(self.subjects.levels), values.shape[1]

@@ -68,18 +68,38 @@ def _at(index: Any) -> Any:
 
 
 @leaf
+def _reduce(operation: int, code: Code, slot: int, values: Floats, lanes: int) -> None:
+    result = 0.0 if operation == LINEAR else np.inf
+    terms = range(code.left[_at(slot)], code.right[_at(slot)])
+    if lanes == 1:
+        for term in terms:
+            value = code.weights[_at(term)] * values[_at(code.terms[_at(term)])]
+            result = result + value if operation == LINEAR else min(result, value)
+        values[_at(slot)] = result
+        return
+    out = values[slot * lanes : (slot + 1) * lanes]
+    for lane in range(lanes):
+        out[lane] = result
+    for term in terms:
+        weight, source = code.weights[term], values[code.terms[term] * lanes :]
+        for lane in range(lanes):
+            value = weight * source[lane]
+            out[lane] = out[lane] + value if operation == LINEAR else min(out[lane], value)
+
+
+@leaf
 def forward(code: Code, values: Floats, lanes: int, scratch: Floats) -> None:
     """Fill `values`, in which each slot has `lanes` neighbouring numbers. `scratch` is (3, slots)."""
     for step in range(len(code.steps)):
         operation, slots = code.steps[step, 0], code.order[code.steps[step, 1] : code.steps[step, 2]]
         if operation >= LINEAR:
             for slot in slots:
-                for lane in range(lanes):
-                    result = 0.0 if operation == LINEAR else np.inf
-                    for term in range(code.left[_at(slot)], code.right[_at(slot)]):
-                        value = code.weights[_at(term)] * values[_at(code.terms[_at(term)] * lanes + lane)]
-                        result = result + value if operation == LINEAR else min(result, value)
-                    values[_at(slot * lanes + lane)] = result
+                _reduce(operation, code, slot, values, lanes)
+        elif lanes == 1 and operation <= MULTIPLY:  # too quick to be worth gathering
+            for slot in slots:
+                left, right = values[_at(code.left[_at(slot)])], values[_at(code.right[_at(slot)])]
+                sign = 1.0 if operation == ADD else -1.0
+                values[_at(slot)] = left * right if operation == MULTIPLY else left + sign * right
         elif lanes == 1:  # vectorise over the slots
             for i in range(len(slots)):
                 scratch[0, i] = values[_at(code.left[_at(slots[i])])]

@@ -80,3 +80,9 @@ def distinct_rows(columns: list[Factor | Floats], rows: int) -> tuple[Integers, 
 
     groups = functools.reduce(refine, columns, np.zeros(rows, np.int64))
     return np.unique(groups, return_index=True)[1], groups
+
+
+def members(groups: Integers) -> list[Integers]:
+    """The rows of each group that has any, in the order of the groups' numbers."""
+    order = np.argsort(groups, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)

@@ -12,11 +12,10 @@ import numpy as np
 from recoup.errors import RecoupError, located
 from recoup.models.model import Model
 from recoup.posterior.specification import read_formulas, read_links
-from recoup.posterior.structure import Structure
 from recoup.study.contaminants import read_contaminants
 from recoup.study.experiment import SUBJECT, Experiment, check_keys, read_experiment
 from recoup.study.fit import Fit, read_fit
-from recoup.study.generator import PRIOR, Generator, read_truths
+from recoup.study.generator import PRIOR, Generator, generating_structure, read_truths
 from recoup.study.layout import Layout, read_layout
 from recoup.study.pilot import PILOT, Pilot, fit_pilot
 from recoup.study.schema import FileTable, FitTable, GenerateTable, validate
@@ -120,9 +119,7 @@ def build_cell(index: tuple[int, ...], values: Mapping[str, Any], source: Source
         formulas = read_formulas(model, table.formula)
         links = read_links(model, table.links, formulas)
         layout = experiment.table(np.random.default_rng(0))
-        structure = Structure(
-            model, layout, formulas=formulas, links=links, fixed={}, split_by=[SUBJECT, *experiment.within]
-        )
+        structure = generating_structure(model, experiment, formulas, links, layout)
     built = {}
     for name, (fit_model, fit_table) in fits.items():
         with located(f"fit.{name}"):

@@ -11,7 +11,7 @@ import numpy as np
 
 from recoup.errors import RecoupError, located, require_known
 from recoup.expressions import Expression
-from recoup.models import kernels
+from recoup.models import simulating
 from recoup.models.model import Model
 from recoup.posterior.distributions import draw_expression, is_random
 from recoup.posterior.formulas import Formula
@@ -21,7 +21,7 @@ from recoup.posterior.specification import Specification, plain
 from recoup.posterior.structure import Covariance, Structure, violations
 from recoup.posterior.table import Floats, Table
 from recoup.study.contaminants import Contaminant
-from recoup.study.experiment import Experiment
+from recoup.study.experiment import SUBJECT, Experiment
 from recoup.study.pilot import PILOT, Pilot
 
 PRIOR = "prior"
@@ -165,7 +165,7 @@ class Generator:
                 "trials": trials,
             }
             parts.append(
-                kernels.simulate(self.model, rng, design, {n: v[block] for n, v in truth.own.items()})
+                simulating.simulate(self.model, rng, design, {n: v[block] for n, v in truth.own.items()})
             )
         data = (
             parts[0]
@@ -177,16 +177,21 @@ class Generator:
         return {**data, **per_trial}
 
 
+def generating_structure(
+    model: Model,
+    experiment: Experiment,
+    formulas: Mapping[str, Formula],
+    links: Mapping[str, Link],
+    table: Table,
+) -> Structure:
+    every_row = [SUBJECT, *experiment.within]
+    return Structure(model, table, formulas=formulas, links=links, fixed={}, split_by=every_row)
+
+
 @functools.lru_cache(maxsize=256)
 def _structure(generator: Generator, table: Table) -> Structure:
-    every_row = ["id", *generator.experiment.within]
-    return Structure(
-        generator.model,
-        table,
-        formulas=generator.formulas,
-        links=generator.links,
-        fixed={},
-        split_by=every_row,
+    return generating_structure(
+        generator.model, generator.experiment, generator.formulas, generator.links, table
     )
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import secrets
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,7 +17,22 @@ def fresh_seed() -> int:
     return secrets.randbits(52)  # exact in any JSON reader
 
 
+class _Hashed(np.random.bit_generator.ISpawnableSeedSequence):
+    """A state straight from a hash. NumPy's SeedSequence would mix it again, at five times the cost."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._children = text, 0
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        word = np.dtype(dtype).newbyteorder("<")
+        content = hashlib.shake_256(self._text.encode()).digest(n_words * word.itemsize)
+        return np.frombuffer(content, word).astype(dtype)
+
+    def spawn(self, n_children: int) -> list[Self]:
+        first, self._children = self._children, self._children + n_children
+        return [type(self)(f"{self._text} {child}") for child in range(first, self._children)]
+
+
 def stream(seed: int, *identity: str | int) -> np.random.Generator:
     """The generator for one purpose, such as (seed, cell, replicate, "data")."""
-    entropy = hashlib.blake2b(repr((seed, *identity)).encode(), digest_size=16).digest()
-    return np.random.Generator(np.random.PCG64(np.frombuffer(entropy, "<u4")))
+    return np.random.Generator(np.random.PCG64(_Hashed(repr((seed, *identity)))))  # type: ignore[arg-type]
