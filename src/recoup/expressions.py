@@ -141,6 +141,9 @@ def _evaluator(node: ast.expr) -> Evaluator:
 
     def applied(function: Callable[..., Any], *parts: ast.expr) -> Evaluator:
         operands = [_evaluator(part) for part in parts]
+        if len(operands) == 2:
+            left, right = operands
+            return lambda values, functions: function(left(values, functions), right(values, functions))
         return lambda values, functions: function(*[operand(values, functions) for operand in operands])
 
     match node:

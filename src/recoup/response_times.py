@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from recoup.errors import RecoupError, located, require_known
-from recoup.models import kernels, wald, wiener
+from recoup.models import simulating, templates, wald, wiener
 from recoup.models.catalogue import MODELS
 from recoup.models.response_times import Columns, Passage
 from recoup.numerics import exp
@@ -108,7 +108,7 @@ def sample(
         with located(name):
             design[name] = MODELS[model].all_settings[name].checked(value)
     numbers = {name: float(value) for name, value in values.items()}
-    columns = kernels.simulate(MODELS[model], np.random.default_rng(seed), design, numbers)
+    columns = simulating.simulate(MODELS[model], np.random.default_rng(seed), design, numbers)
     return columns["rt"], columns["response"]
 
 
@@ -159,4 +159,4 @@ def _over_arrays(function: Passage) -> Callable[..., Floats]:
             result[index] = at_one_point(t[index], v[index], a[index], w[index])
         return result
 
-    return kernels.compile_generated(at_each_point)  # type: ignore[no-any-return]
+    return templates.compile_generated(at_each_point)  # type: ignore[no-any-return]

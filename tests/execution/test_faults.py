@@ -101,7 +101,7 @@ def test_one_hopeless_cell_does_not_stop_the_others(monkeypatch):
 
 
 def test_a_damaged_part_is_redone(healthy, tmp_path):
-    toy.compute(STUDY, tmp_path, replicates=range(1, 4))
+    toy.compute(toy.study(replicates=3), tmp_path)
     for part in tmp_path.glob("parts/*"):
         part.write_bytes(part.read_bytes()[:100])
     with pytest.warns(RecoupWarning, match="is damaged"):
@@ -115,7 +115,7 @@ def test_a_full_disk_leaves_a_folder_that_resumes(healthy, tmp_path, monkeypatch
         if any(tmp_path.glob("parts/.*")):
             raise OSError(errno.ENOSPC, "")
 
-    toy.compute(STUDY, tmp_path, replicates=range(1, 4))
+    toy.compute(toy.study(replicates=3), tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
         with pytest.raises(RecoupError, match="No space left on device"):

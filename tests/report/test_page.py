@@ -38,6 +38,16 @@ def summary(cube):
     return console.file.getvalue()
 
 
+@pytest.mark.parametrize("terminal", [False, True])
+def test_a_narrow_summary_keeps_names_whole(terminal):
+    name = "sd(drift_conditionA)"
+    console = Console(file=io.StringIO(), width=80, force_terminal=terminal, color_system=None)
+    print_summary(normal_cube({"generator": ["a", "b"]}, parameters=(name,), truth="prior"), console)
+    lines = console.file.getvalue().splitlines()
+    assert sum(name in line and "±" in line for line in lines) == 2
+    assert any("slope" in line for line in lines) != terminal
+
+
 @pytest.fixture(scope="module")
 def cube():
     fits = {"plain": {}, ODD: {}}
@@ -180,6 +190,18 @@ def test_the_methods_state_exclusions_two_stages_and_hypotheses():
     text = methods(normal_cube().assign_attrs(fits=json.dumps({"exact": {"fit": fit}})))
     for part in ("excluded first (rt < 0.2)", "fitted alone", "h was a > 0 (threshold = 0.9)"):
         assert part in text
+
+
+@pytest.mark.parametrize(
+    ("truth", "words"),
+    [
+        ("pilot", "true values from a fit of the pilot data"),
+        ({"beta": "gamma(2, 1)"}, "β = gamma(2, 1)"),
+        ("alpha.csv", "true values alpha.csv"),
+    ],
+)
+def test_the_methods_say_where_true_values_come_from(truth, words):
+    assert words in methods(normal_cube(study={"generate": {"model": "m", "truth": truth}}))
 
 
 def test_a_cube_from_disk_gives_the_same_table(tmp_path):

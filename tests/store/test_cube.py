@@ -133,6 +133,26 @@ def test_the_export_has_the_fitted_parameters_of_fits_that_ran(cube, tmp_path, m
     ]
 
 
+@pytest.mark.parametrize(
+    ("chosen", "estimates"),
+    [
+        ({"fit": "b"}, ["11", "7"]),
+        ({"alpha_mu": "7.5, 15"}, ["13", "17"]),
+        ({"parameter": "x", "replicate": 1}, ["1", "11"]),
+    ],
+)
+def test_a_selection_is_exported(cube, tmp_path, chosen, estimates):
+    rows = exported(cube.sel(chosen), tmp_path)
+    assert [row["estimate"] for row in rows] == estimates
+    assert all(row[name] == str(value) for row in rows for name, value in chosen.items())
+
+
+def test_joined_names_that_contain_each_other_keep_their_order(plan_of, tmp_path):
+    cube = build_cube(plan_of({"n_control, trials, n": [[1, 2, 3]]}), pack([("0/a", 1, record(x=1))]))
+    first = list(exported(cube, tmp_path)[0].items())[:3]
+    assert first == [("n_control", "1"), ("trials", "2"), ("n", "3")]
+
+
 def test_the_export_keeps_text_as_text(plan_of, tmp_path):
     labels = ["=1+1", "@x", " -cmd", "-1.5", 'a,"b"\nc']
     plan = plan_of({"cor(a,b)": labels}, fits=("+f",), replicates=1)

@@ -12,7 +12,9 @@ GRID = {"generator": ["one", "two"], "trials": [300, 90], "alpha, mu": [[5, 10],
 
 
 def check(**declared):
-    Outputs(**declared).check(grid=GRID, fits=["a", "b"], parameters=["gamma", "beta"], hypotheses=["up"])
+    Outputs(**declared).check(
+        axes=read_axes(GRID), fits=["a", "b"], parameters=["gamma", "beta"], hypotheses=["up"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,7 +85,7 @@ def test_the_examples_in_the_manual_are_valid():
     assert set(outputs.tables) == set(grids)
     for name, grid in grids.items():
         Outputs(tables={name: outputs.tables[name]}).check(
-            grid=grid,
+            axes=read_axes(grid),
             fits=["as_published", "converged", "exponential", "biexponential"],
             parameters=["gamma", "beta", "alpha", "mu", "alpha_Intercept", "sd(alpha_Intercept)"],
             hypotheses=[],

@@ -6,6 +6,9 @@ from scipy import stats
 
 from recoup import RecoupError, Study
 from recoup.execution.replicate import fit_replicate, simulate_replicate
+from recoup.store.blocks import Outcome
+from recoup.store.records import VARIABLES
+from recoup.study.seeds import stream
 
 TEXT = """
 seed = 1
@@ -24,6 +27,18 @@ iterations = 100
 """
 BART = {"model": "bart_4par", "design": {"trials": 30, "p_burst": 0.15}}
 TRUTH = {"gamma": 1.4, "beta": 0.6, "alpha": 5, "mu": 10}
+
+
+@pytest.mark.parametrize("name", [*VARIABLES, *Outcome._fields])
+def test_no_grid_name_hides_a_variable_of_the_cube(name):
+    with pytest.raises(RecoupError, match="the results use this name"):
+        Study(generate={**BART, "truth": TRUTH}, grid={name: [1, 2]})
+
+
+def test_a_path_may_start_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "study.toml").write_text(TEXT)
+    assert len(Study.from_file("~/study.toml").cells) == 2
 
 
 def truths(cell, count):
@@ -236,3 +251,12 @@ def test_results_depend_on_a_cell_s_values_and_not_on_the_rest_of_the_study():
     assert alone.describe("one") == grown.cells[1].describe("one")
     others = [estimates(grown.cells[0]), estimates(alone, seed=2), estimates(alone, replicate=4)]
     assert estimates(alone) not in others
+
+
+def test_streams_and_their_children_are_repeatable_and_independent():
+    def draws(seed):
+        parent = stream(seed, "cell")
+        return np.array([rng.random(4000) for rng in (parent, *parent.spawn(2), *parent.spawn(1))])
+
+    assert np.array_equal(draws(1), draws(1))
+    assert np.abs(np.corrcoef(draws(1), draws(2)) - np.eye(8)).max() < 4 / 4000**0.5

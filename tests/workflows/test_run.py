@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -17,6 +18,7 @@ from recoup import RecoupError, RecoupWarning
 from recoup.execution import pools, resources
 from recoup.execution.resources import Resources, Shard
 from recoup.execution.runner import Runner
+from recoup.store.cube import write_cube
 from recoup.workflows.merge import merge
 
 STUDY = toy.study()
@@ -135,12 +137,12 @@ def test_a_study_without_a_seed_gets_one_that_its_folder_keeps(tmp_path):
     assert Runner().plan(unseeded, sharded=True).seed == Runner().plan(unseeded, sharded=True).seed
 
 
-def test_chosen_cells_and_replicates_run_on_one_set_of_workers(cube):
+def test_a_study_and_its_extension_run_on_one_set_of_workers(cube):
     with Runner(resources=Resources(workers=1)) as runner:
-        assert runner.compute(STUDY, cells=[1], replicates=range(3, 6)) == 3
+        assert runner.compute(toy.study(replicates=3, grid={"trials": [40]})) == 3
         processes = psutil.Process().children()
         done = runner.cube(STUDY).status.to_series().loc[lambda status: status != "pending"]
-        assert list(done.index) == [(40, replicate, "first") for replicate in (3, 4, 5)]
+        assert list(done.index) == [(40, replicate, "first") for replicate in (1, 2, 3)]
         assert runner.compute(STUDY) == 37
         assert psutil.Process().children() == processes
         xr.testing.assert_identical(runner.cube(STUDY), cube)
@@ -155,6 +157,14 @@ def test_shards_in_separate_folders_merge(cube, tmp_path):
     Runner(tmp_path / "other").plan(toy.study(seed=8))
     with pytest.raises(RecoupError, match="different studies: seed was 7 and is now 8"):
         merge(tmp_path / "all", [tmp_path / "other"])
+
+
+def test_a_folder_with_only_a_cube_is_not_merged_as_if_empty(cube, tmp_path):
+    toy.compute(STUDY, tmp_path / "a")
+    write_cube(cube, tmp_path / "a" / "cube.nc")
+    shutil.rmtree(tmp_path / "a" / "parts")
+    with pytest.raises(RecoupError, match="a cube but no parts"):
+        merge(tmp_path / "all", [tmp_path / "a"])
 
 
 def test_a_folder_holds_no_pickle_and_no_label_leaves_it(tmp_path):

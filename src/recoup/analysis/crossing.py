@@ -46,9 +46,7 @@ def readings(cube: xr.Dataset, quantity: Quantity) -> list[Reading]:
         values, errors, used = estimate.value, estimate.mcse, estimate.used
         obstacles = np.where(sample.present, "", obstacles).astype(object)
         if quantity.measure == "power":
-            obstacles[(sample["holds"] == 0).any(axis=(1, 2)) & ~(sample["holds"] == 1).any(axis=(1, 2))] = (
-                FALSE_HYPOTHESIS
-            )
+            obstacles[sample.never_holds] = FALSE_HYPOTHESIS
         else:
             obstacles[sample.answered.any(axis=(1, 2)) & ~sample.has_truth & np.isnan(values)] = (
                 f"{quantity.of} has no truth to compare with"

@@ -50,6 +50,12 @@ class Sample:
         return np.asarray(np.isfinite(self["truth"]).any(axis=(1, 2)))
 
     @property
+    def never_holds(self) -> Array:
+        """The cells in which a hypothesis is false, so that accepting it is an error."""
+        holds = self["holds"]
+        return np.asarray((holds == 0).any(axis=(1, 2)) & ~(holds == 1).any(axis=(1, 2)))
+
+    @property
     def deviation(self) -> Array:
         """What spreads between replicates: the errors, or the estimates in a cell with no truth."""
         return np.where(self.has_truth[:, None, None], self.error, self["estimate"])

@@ -1,17 +1,17 @@
-"""One set of workers and one store, on which any replicates of any studies can be run."""
+"""One set of workers and one store, on which any studies can be run."""
 
 import contextlib
 import os
 import uuid
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from rich.console import Console
 
-from recoup.errors import RecoupError, RecoupWarning
+from recoup.errors import RecoupWarning
 from recoup.execution.backlog import Backlog, Portion
 from recoup.execution.batch import Batch, Limits
 from recoup.execution.dispatch import dispatch
@@ -37,7 +37,7 @@ class Runner:
     """Workers start when there is first something to compute, and stop when the `with` block ends.
 
     with Runner("runs/power", Resources(workers=4)) as runner:
-        runner.compute(study, cells=[0, 3], replicates=range(1, 201))
+        runner.compute(study)
         cube = runner.cube(study)
     """
 
@@ -102,31 +102,25 @@ class Runner:
         self,
         study: "Study",
         *,
-        cells: Iterable[int] | None = None,
-        replicates: range | None = None,
         shard: Shard | None = None,
         retry_failed: bool = False,
         patient: bool = False,
     ) -> int:
         """Run what is not yet stored, and return the number of fits that this took.
 
-        `cells` are positions in `study.cells`, and `replicates` count from 1. Both default to all.
         A `patient` run goes on even if every fit fails.
         """
         plan = self.plan(study, sharded=shard is not None)
-        chosen = range(len(plan.keys)) if cells is None else cells
-        replicates = range(1, plan.replicates + 1) if replicates is None else replicates
         # Where nothing has ever worked, the cause may have been outside the study, and be gone.
         hopeful = self.results.inventory.has_result(plan.descriptions)
         redo = FAILURE if retry_failed or not hopeful else PENDING
-        needed, total = self._needed(plan, chosen, replicates, shard, redo)
+        needed, total = self._needed(plan, shard, redo)
         backlog = Backlog(needed)
         if not backlog.fits:
             return 0
         if self._pool is None:
             folder = self.results.folder.path if self.results.folder else None
-            whole = cells is None and not plan.counts and len(replicates) == plan.replicates
-            opening = self._resources.open(self._id, folder, backlog.replicates if whole else None)
+            opening = self._resources.open(self._id, folder, None if plan.counts else backlog.replicates)
             self._pool = self._stack.enter_context(opening)
         try:
             self._work(
@@ -141,24 +135,18 @@ class Runner:
             self.results.save()
         return backlog.fits
 
-    def _needed(
-        self, plan: Plan, cells: Iterable[int], replicates: range, shard: Shard | None, redo: int
-    ) -> tuple[dict[int, NDArray[np.bool_]], int]:
+    def _needed(self, plan: Plan, shard: Shard | None, redo: int) -> tuple[dict[int, NDArray[np.bool_]], int]:
         """For each cell a table of replicates by fits, and the number of fits asked for, done or not."""
-        numbers = np.array(replicates, int)
-        if len(numbers) and numbers.min() < 1:
-            raise RecoupError("replicates count from 1")
-        last = int(numbers.max(initial=0))
         needed, total, seen = {}, 0, dict[str, int]()
-        for cell in dict.fromkeys(cells):
-            rows = numbers[numbers <= plan.planned(cell)] - 1
+        for cell in range(len(plan.keys)):
+            rows = np.arange(plan.planned(cell))
             if shard:
                 rows = rows[(rows + cell * plan.replicates) % shard.of == shard.number - 1]
-            needed[cell] = np.zeros((last, len(plan.fits)), bool)
+            needed[cell] = np.zeros((plan.replicates, len(plan.fits)), bool)
             for fit, key in enumerate(plan.keys[cell]):
                 own = rows[rows >= seen.get(key, 0)]  # equal cells share their results
                 seen[key] = max(seen.get(key, 0), plan.planned(cell))
-                needed[cell][own, fit] = self.results.inventory.states(key, last)[own] <= redo
+                needed[cell][own, fit] = self.results.inventory.states(key, plan.replicates)[own] <= redo
                 total += len(own)
         return needed, total
 

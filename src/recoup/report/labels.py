@@ -26,8 +26,11 @@ _HEADINGS = {
 
 
 def greek(name: str) -> str:
-    """Spell the words of a name that are Greek letters: sd(gamma_Intercept) is sd(γ_Intercept)."""
-    return re.sub(r"[A-Za-z]+", lambda word: GREEK.get(word[0], word[0]), name)
+    """Spell the words of a name that are Greek letters: sd(gamma_Intercept) is sd(γ_Intercept).
+
+    A call, such as the distribution gamma(2, 1), is no letter.
+    """
+    return re.sub(r"[A-Za-z]+(?![A-Za-z]|\()", lambda word: GREEK.get(word[0], word[0]), name)
 
 
 def heading(measure: str) -> str:

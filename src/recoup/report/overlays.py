@@ -12,6 +12,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from numpy.typing import NDArray
 
 from recoup.models.model import Column
+from recoup.report.drawing import INK
 from recoup.report.panels import Rows
 
 Floats = NDArray[np.float64]
@@ -19,7 +20,7 @@ Columns = Mapping[str, NDArray[Any]]
 Statistic = Callable[[Columns], NDArray[Any]]
 
 BAND = (0.025, 0.975)
-INK, BARS = "#222222", "#d4d4d4"
+BARS = "#d4d4d4"
 # Okabe and Ito's colours. Dashes tell the fits apart in grey too.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _DASHES = ("-", "--", "-.", ":")

@@ -4,22 +4,19 @@ import math
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
+
+from recoup.report.drawing import PLAIN, add_legend, shortened, spaced, tidy
 
 PANELS_PER_PAGE = 30
 MAX_PANELS = 300
 MAX_SUBJECTS = 50
-
-# Users' labels may hold dollar signs and backslashes.
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 Rows = NDArray[np.intp]
 
@@ -38,12 +35,6 @@ class Captions:
     legend: Sequence[tuple[Artist, str]]
 
 
-def shortened(text: object, width: int = 30) -> str:
-    """Cut in the middle, because long labels tend to differ at their ends."""
-    line = " ".join(str(text).split())
-    return line if len(line) <= width else f"{line[: width // 2]}…{line[-(width // 2 - 1) :]}"
-
-
 def split_rows(observed: pd.DataFrame, by: Sequence[str]) -> list[Rows]:
     """The rows of each combination of labels, with levels in the order in which they first appear."""
     if not by:
@@ -51,12 +42,6 @@ def split_rows(observed: pd.DataFrame, by: Sequence[str]) -> list[Rows]:
     codes = np.array([pd.factorize(observed[name])[0] for name in by])
     order = np.lexsort(codes[::-1])
     return np.split(order, np.flatnonzero(np.diff(codes[:, order]).any(axis=0)) + 1)
-
-
-def _spaced(items: Sequence[Any], most: int) -> list[Any]:
-    return [
-        items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
-    ]
 
 
 def choose_panels(observed: pd.DataFrame, by: Sequence[str]) -> tuple[list[Panel], str]:
@@ -67,8 +52,9 @@ def choose_panels(observed: pd.DataFrame, by: Sequence[str]) -> tuple[list[Panel
         first = pd.factorize(observed[by[0]])[0]
         levels = first.max() + 1
         fitting = max(1, MAX_PANELS * levels // len(groups))
-        kept = set(_spaced(range(levels), min(MAX_SUBJECTS, fitting)))
-        chosen = _spaced([rows for rows in groups if first[rows[0]] in kept], MAX_PANELS)
+        kept = set(spaced(levels, min(MAX_SUBJECTS, fitting)))
+        chosen = [rows for rows in groups if first[rows[0]] in kept]
+        chosen = [chosen[index] for index in spaced(len(chosen), MAX_PANELS)]
 
     def title(rows: Rows) -> str:
         parts = [f"{shortened(name, 10)} {shortened(observed[name].iloc[rows[0]], 20)}" for name in by]
@@ -131,23 +117,9 @@ def blank_page(count: int, across: int, captions: Captions, page: str = "") -> t
     figure.suptitle("\n".join(title), y=1 - 0.1 / height, fontsize=12, **PLAIN)
     figure.supxlabel(captions.x, y=0.1 / height, fontsize=10, **PLAIN)
     figure.supylabel(captions.y, x=0.1 / width, y=(height - top + 0.65) / 2 / height, fontsize=10, **PLAIN)
-    handles, labels = zip(*captions.legend)
-    legend = figure.legend(
-        handles,
-        ["-"] * len(handles),  # set below, since Matplotlib may hide a label that starts with _
-        loc="upper center",
-        bbox_to_anchor=(0.5, 1 - title_height / height),
-        borderaxespad=0,
-        ncols=legend_columns,
-        frameon=False,
-        fontsize=9,
-    )
-    for text, label in zip(legend.get_texts(), labels):
-        text.set(text=label, **PLAIN)
+    anchor = (0.5, 1 - title_height / height)
+    add_legend(figure, captions.legend, loc="upper center", bbox_to_anchor=anchor, ncols=legend_columns)
     all_axes = [figure.add_subplot(grid[index]) for index in range(count)]
     for axes in all_axes:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.tick_params(labelsize=8, length=2)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(4 if across > 3 else 6, steps=[1, 2, 5, 10]))
+        tidy(axes, 4 if across > 3 else 6)
     return figure, all_axes

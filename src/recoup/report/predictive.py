@@ -15,17 +15,9 @@ from matplotlib.patches import Patch
 
 from recoup.errors import RecoupError, require_known
 from recoup.models.model import Model
-from recoup.report.overlays import BARS, INK, Columns, Overlays
-from recoup.report.panels import (
-    PLAIN,
-    Captions,
-    Rows,
-    blank_page,
-    choose_panels,
-    pages,
-    shortened,
-    split_rows,
-)
+from recoup.report.drawing import INK, PLAIN, shortened
+from recoup.report.overlays import BARS, Columns, Overlays
+from recoup.report.panels import Captions, Rows, blank_page, choose_panels, pages, split_rows
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What a report says in sentences: the counts of fits, their calibration, and a methods paragraph."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,6 +14,8 @@ from recoup.report.labels import greek
 from recoup.report.layouts import COUNTS
 from recoup.study.grid import show
 
+_ORIGINS = {"prior": "drawn from the priors", "pilot": "from a fit of the pilot data"}
+_FILE_NAME = re.compile(r"\w\.[A-Za-z]\w*(:\w+)?\Z")
 _METHODS = {
     "auto": "by posterior sampling, repeated with more effort where it failed its checks",
     "nuts": "with the No-U-Turn sampler",
@@ -93,8 +96,7 @@ def _generator(table: Mapping[str, Any]) -> str:
     parts = [f"the {table.get('model')} model"]
     for key, value in table.items():
         if key == "truth":
-            drawn = value == "prior"
-            parts.append("true values drawn from the priors" if drawn else f"true values {_listed(value)}")
+            parts.append(f"true values {_ORIGINS.get(str(value)) or _listed(value)}")
         elif key != "model" and value:
             parts.append(f"{key} {_listed(value)}")
     return parts[0] + (f", with {'; '.join(parts[1:])}" if parts[1:] else "")
@@ -132,4 +134,6 @@ def _listed(value: Any, relation: str = "=") -> str:
         return ", ".join(f"{key} {relation} {text}" for key, text in parts.items())
     if isinstance(value, list | tuple):
         return ", ".join(map(_listed, value))
+    if isinstance(value, str) and _FILE_NAME.search(value):
+        return value
     return greek(show(value)) if isinstance(value, bool | int | float | str) else str(value)

@@ -22,6 +22,7 @@ from recoup.study.grid import show
 MOST_ROWS = 48
 MOST_NOTES = 8
 _MEASURES = ("truth_sd", "bias", "rmse", "coverage", "correlation", "slope")
+_LESSER = ("slope", "truth_sd", "correlation")
 _HEADINGS = {"truth_sd": "its SD", "correlation": "r"}
 
 
@@ -66,26 +67,41 @@ def _print_table(console: Console, found: pd.DataFrame, columns: list[str]) -> N
     most = max(MOST_ROWS // len(fits), 12)
     for fit, rows in fits:
         shown = [name for name in columns if name in rows and rows[name].notna().any()]
-        title = _plain(f"Fit {fit}") if len(fits) > 1 else None
-        table = Table(
-            title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
-        )
-        for name in keys:
-            table.add_column(_plain(name), overflow="fold")
-        for name in shown:
-            if rows[name].dtype.kind == "f":
-                table.add_column(_HEADINGS.get(name, heading(name)), justify="right", no_wrap=True)
-            else:
-                table.add_column(name, overflow="fold")
-        previous = None
-        for row in rows.head(most).to_dict("records"):
-            key = [show(row[name]) for name in keys]
-            texts = [_entry(row, name) for name in shown]
-            table.add_row(*map(_plain, [*(key if key != previous else [""] * len(key)), *texts]))
-            previous = key
-        console.print(table)
+        table = _fitted_to(console, rows.head(most), keys, shown)
+        table.title = _plain(f"Fit {fit}") if len(fits) > 1 else None
+        console.print(table, crop=False)
         if len(rows) > most:
             console.print(f"… and {len(rows) - most:,} more rows, in the report.\n")
+
+
+def _fitted_to(console: Console, rows: pd.DataFrame, keys: list[str], shown: list[str]) -> Table:
+    """A log takes any width. A terminal loses the lesser columns before names are broken."""
+    unlimited = console.options.update_width(10_000)
+    for dropped in range(len(_LESSER) + 1):
+        table = _table(rows, keys, [name for name in shown if name not in _LESSER[:dropped]])
+        width = console.measure(table, options=unlimited).maximum
+        if width <= console.width or not console.is_terminal:
+            table.width = width
+            break
+    return table
+
+
+def _table(rows: pd.DataFrame, keys: list[str], shown: list[str]) -> Table:
+    table = Table(title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for name in keys:
+        table.add_column(_plain(name), overflow="fold")
+    for name in shown:
+        if rows[name].dtype.kind == "f":
+            table.add_column(_HEADINGS.get(name, heading(name)), justify="right", no_wrap=True)
+        else:
+            table.add_column(name, overflow="fold")
+    previous = None
+    for row in rows.to_dict("records"):
+        key = [show(row[name]) for name in keys]
+        texts = [_entry(row, name) for name in shown]
+        table.add_row(*map(_plain, [*(key if key != previous else [""] * len(key)), *texts]))
+        previous = key
+    return table
 
 
 def _entry(row: dict[str, Any], name: str) -> str:

@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from recoup.posterior.table import Floats
-from recoup.report.overlays import BARS, INK
-from recoup.report.panels import PLAIN, Captions, blank_page, shortened
+from recoup.report.drawing import INK, PLAIN, shortened
+from recoup.report.overlays import BARS
+from recoup.report.panels import Captions, blank_page
 
 _PER_PAGE = 8
 _MOST_POINTS = 5000

@@ -20,16 +20,16 @@ class Layout(NamedTuple):
     labels: tuple[tuple[str, tuple[str, ...]], ...]
     variables: tuple[str, ...]
 
-    def columns(self) -> Iterator[tuple[str, slice, tuple[int, ...]]]:
-        """Each variable's name, columns and shape."""
+    def columns(self) -> Iterator[tuple[str, slice]]:
+        """Each variable's name and columns."""
         labels, start = dict(self.labels), 0
         for name in self.variables:
-            shape = tuple(len(labels[dimension]) for dimension in VARIABLES[name])
-            yield name, slice(start, start := start + math.prod(shape)), shape
+            width = math.prod(len(labels[dimension]) for dimension in VARIABLES[name])
+            yield name, slice(start, start := start + width)
 
     @property
     def width(self) -> int:
-        return max((columns.stop for _, columns, _ in self.columns()), default=0)
+        return max((columns.stop for _, columns in self.columns()), default=0)
 
 
 class Outcome(NamedTuple):
@@ -74,7 +74,7 @@ def pack(results: Iterable[tuple[str, int, Record]]) -> list[Block]:
 def _block(key: str, layout: Layout, rows: list[tuple[int, Record]]) -> Block:
     replicates, records = zip(*rows)
     values = np.empty((len(rows), layout.width))
-    for name, columns, _ in layout.columns():
+    for name, columns in layout.columns():
         values[:, columns] = np.array([r.values[name] for r in records], float).reshape(len(rows), -1)
     distinct: dict[tuple[str, str, str], int] = {}
     codes = [distinct.setdefault((r.status, r.message, r.method), len(distinct)) for r in records]

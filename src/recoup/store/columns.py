@@ -5,10 +5,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-from recoup.errors import RecoupError
-from recoup.store.records import HYPOTHESIS_STATISTICS
+import numpy as np
+from numpy.typing import NDArray
 
-_STATISTICS = ("truth", "estimate", "median", "sd", "lower", "upper", "rank", "ess")
+from recoup.errors import RecoupError
+from recoup.store.records import HYPOTHESIS_STATISTICS, STATISTICS
+
+_STATISTICS = (*STATISTICS, "ess")
 
 # What a row is about: its dimensions, the prefix of its variables, and its columns.
 TABLES = {
@@ -23,6 +26,13 @@ _FORMULA = re.compile(r"(?![-+]?[\d.]+(e[-+]?\d+)?\Z)(\s*[-+=@]|[\t\r])")  # but
 def inert(value: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def inert_labels(values: NDArray[Any]) -> NDArray[Any]:
+    if values.dtype.kind not in "UO":
+        return values
+    safe = {value: inert(value) for value in set(values.tolist())}
+    return np.array([safe[value] for value in values.tolist()], object)
 
 
 def csv_path(file: str | os.PathLike[str]) -> Path:

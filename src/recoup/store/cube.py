@@ -106,7 +106,7 @@ def _targets(
 ) -> Iterator[tuple[str, slice, NDArray[np.intp]]]:
     """Each variable's columns in a block, and their flat positions among the cube's labels."""
     own = dict(layout.labels)
-    for name, columns, _ in layout.columns():
+    for name, columns in layout.columns():
         positions = np.zeros(1, np.intp)
         for dimension in VARIABLES[name]:
             along = np.array([labels[dimension][label] for label in own[dimension]], np.intp)

@@ -1,7 +1,7 @@
 """The cube as long tables."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import xarray as xr
-from numpy.typing import NDArray
 
 from recoup.errors import RecoupError, require_known
-from recoup.store.columns import TABLES, inert
+from recoup.store.columns import TABLES, inert, inert_labels
 from recoup.store.cube import PENDING_STATUS, UNPLANNED_STATUS
 from recoup.store.folder import replacing
 
@@ -22,13 +21,19 @@ _ROWS_AT_ONCE = 200_000
 def write_table(cube: xr.Dataset, path: Path, what: str = "parameters") -> int:
     """Write a CSV file, and return its number of rows."""
     require_known("table", what, TABLES)
-    if not all(dimension in cube.dims for dimension in TABLES[what][0]):
+    if not all(dimension in cube.coords for dimension in TABLES[what][0]):
         raise RecoupError(f"these results have no {what} to export")
+    return write_csv(path, _tables(cube, what))
+
+
+def write_csv(path: Path, tables: Iterable[pa.Table]) -> int:
+    """One file from tables with the same columns. Returns its number of rows."""
     rows = 0
     with replacing(path) as draft, draft.open("wb") as file:
-        for table in _tables(cube, what):
+        for table in tables:
             if not file.tell():
-                file.write(table.slice(0, 0).to_pandas().to_csv(index=False, lineterminator="\n").encode())
+                header = table.slice(0, 0).to_pandas().rename(columns=inert)
+                file.write(header.to_csv(index=False, lineterminator="\n").encode())
             pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
             rows += len(table)
     return rows
@@ -36,19 +41,19 @@ def write_table(cube: xr.Dataset, path: Path, what: str = "parameters") -> int:
 
 def _tables(cube: xr.Dataset, what: str) -> Iterator[pa.Table]:
     own, prefix, statistics = TABLES[what]
-    grid = json.loads(cube.attrs["grid"])
-    dimensions = (*grid, "replicate", "fit", *own)
+    dimensions = [d for d in (*json.loads(cube.attrs["grid"]), "replicate", "fit", *own) if d in cube.coords]
+    cube = cube.expand_dims([d for d in dimensions if d not in cube.dims])  # as selecting one value leaves it
     present = (
         (cube["status"] != PENDING_STATUS)
         & (cube["status"] != UNPLANNED_STATUS)
         & _applies(cube, own, prefix, statistics)
     )
     mask = present.transpose(*dimensions).to_numpy()
-    labels = [*(name for axis in grid for name in grid_names(cube, axis)), "replicate", "fit", *own]
+    labels = [name for dimension in dimensions for name in grid_names(cube, dimension)]
     sources = {str(name).replace("subject_parameter", "parameter"): name for name in labels}
     sources |= {name: prefix + name for name in statistics} | {"status": "status"}
     arrays = {name: cube[name].to_numpy() for name in sources.values() if name in cube.variables}
-    arrays |= {name: _inert(arrays[name]) for name in labels}
+    arrays |= {name: inert_labels(arrays[name]) for name in labels}
 
     for start in range(0, max(mask.size, 1), _ROWS_AT_ONCE):
         flat = start + np.flatnonzero(mask.flat[start : start + _ROWS_AT_ONCE])
@@ -76,10 +81,14 @@ def _applies(cube: xr.Dataset, own: tuple[str, ...], prefix: str, statistics: tu
 
 def grid_names(cube: xr.Dataset, dimension: str) -> list[str]:
     joined = [str(name) for name, c in cube.coords.items() if c.dims == (dimension,) and name != dimension]
-    return sorted(joined, key=lambda name: f"_{dimension}_".find(f"_{name}_")) or [dimension]
+    return next(_spellings(f"{dimension}_", joined), [dimension])
 
 
-def _inert(labels: NDArray[Any]) -> NDArray[Any]:
-    if labels.dtype.kind not in "UO":
-        return labels
-    return np.array([inert(label) for label in labels], object)
+def _spellings(text: str, names: list[str]) -> Iterator[list[str]]:
+    """The orders in which the names, each followed by _, spell the text."""
+    if not text and not names:
+        yield []
+    for name in names:
+        if text.startswith(f"{name}_"):
+            others = [other for other in names if other != name]
+            yield from ([name, *rest] for rest in _spellings(text.removeprefix(f"{name}_"), others))

@@ -14,7 +14,8 @@ from recoup.errors import RecoupError, located
 from recoup.expressions import MATHS, Expression
 from recoup.models.model import Model
 from recoup.posterior.specification import plain
-from recoup.posterior.table import Factor, Floats, Table, distinct_rows
+from recoup.posterior.table import Factor, Floats, Table, distinct_rows, members
+from recoup.study.experiment import SUBJECT
 
 if TYPE_CHECKING:
     from recoup.study.generator import Truth
@@ -47,10 +48,10 @@ class Exclusions:
 
     def kept(self, table: Table, data: Mapping[str, Any]) -> NDArray[np.bool_]:
         row = np.repeat(np.arange(len(table)), table.weights.astype(int))
-        sequences = _members(table.groups(self.sequences)[1][row])
+        sequences = members(table.groups(self.sequences)[1][row])
         trial = np.empty(len(row))
-        for members in sequences:
-            trial[members] = np.arange(len(members)) + 1
+        for rows in sequences:
+            trial[rows] = np.arange(len(rows)) + 1
         needed = {name for rule in self.rules for name in rule.names}
         variables = {
             name: (column.labels if isinstance(column, Factor) else column)[row]
@@ -67,7 +68,7 @@ class Exclusions:
                 raise RecoupError(f"'{rule.text}' must be true or false for each trial, as 'rt < 0.2' is")
             removed |= outcome
         if not self.model.independent_trials and any(
-            (np.diff(removed[members].astype(int)) < 0).any() for members in sequences
+            (np.diff(removed[rows].astype(int)) < 0).any() for rows in sequences
         ):
             raise self._learns()
         return ~removed
@@ -97,11 +98,6 @@ class Exclusions:
         )
 
 
-def _members(groups: NDArray[Any]) -> list[NDArray[Any]]:
-    order = np.argsort(groups, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
-
-
 def _summarise(
     summary: Callable[..., Any], groups: list[NDArray[Any]], values: Any, *arguments: Any, by: Any = None
 ) -> Floats:
@@ -111,12 +107,12 @@ def _summarise(
         columns: list[Any] = [
             np.broadcast_to(column, count) for column in (by if isinstance(by, list) else [by])
         ]
-        groups = _members(distinct_rows(columns, count)[1])
+        groups = members(distinct_rows(columns, count)[1])
     out = np.empty(count)
     try:
         numbers = np.broadcast_to(values, count).astype(float)
-        for members in groups:
-            out[members] = summary(numbers[members], *arguments)
+        for rows in groups:
+            out[rows] = summary(numbers[rows], *arguments)
     except ValueError as error:
         raise RecoupError(f"cannot summarise these values: {error}") from None
     return out
@@ -155,7 +151,7 @@ def _with_counts(structure: Any, packed: bytes) -> Any:
     table = structure.table.select(counts > 0)
     columns = dict(table.columns)
     # Conditions keep their levels, so that terms keep their names; a subject with no trial is gone.
-    remaining, codes = np.unique(table["id"].codes, return_inverse=True)
-    columns["id"] = Factor(tuple(table["id"].levels[code] for code in remaining), codes)
+    remaining, codes = np.unique(table[SUBJECT].codes, return_inverse=True)
+    columns[SUBJECT] = Factor(tuple(table[SUBJECT].levels[code] for code in remaining), codes)
     thinner.table = Table(columns, counts[counts > 0].astype(float))
     return thinner

@@ -10,7 +10,7 @@ import numpy as np
 from recoup.errors import RecoupError, located
 from recoup.models.model import MAX_TRIALS, TRIALS, Model
 from recoup.posterior.specification import number, read_settings
-from recoup.posterior.table import Factor, Floats, Integers, Table
+from recoup.posterior.table import Factor, Floats, Integers, Table, members
 from recoup.study.experiment import LAYOUT_KEYS, SUBJECT, Experiment, group_sizes, read_levels
 from recoup.study.inputs import Input, in_order, read_input
 from recoup.study.schema import FileTable
@@ -89,9 +89,9 @@ class Layout:
         by_subject = np.bincount(owner, lengths).astype(int)
         if (total := by_subject[subjects].sum()) > MAX_TRIALS:
             raise RecoupError(f"one data set would have {total:,} trials; the limit is {MAX_TRIALS:,}")
-        members = np.split(np.argsort(sequence, kind="stable"), np.bincount(sequence).cumsum()[:-1])
+        rows_of = members(sequence)
         own = {
-            code: np.concatenate([np.resize(members[n], lengths[n]) for n in np.flatnonzero(owner == code)])
+            code: np.concatenate([np.resize(rows_of[n], lengths[n]) for n in np.flatnonzero(owner == code)])
             for code in set(subjects.tolist())
         }
         return np.repeat(np.arange(len(subjects)), by_subject[subjects]), np.concatenate(

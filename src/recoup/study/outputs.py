@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from recoup.errors import RecoupError, located, require_known, unknown
-from recoup.study.grid import Axis, Value, read_axes, show, split_names
+from recoup.study.grid import Axis, Value, show, split_names
 
 PARAMETER_MEASURES = (
     *("mean", "median", "bias", "relative_bias", "empirical_se", "rmse", "mean_sd", "sd_ratio", "coverage"),
@@ -222,17 +222,13 @@ class Outputs(BaseModel):
     def check(
         self,
         *,
-        grid: Mapping[str, Sequence[Any]],
+        axes: Sequence[Axis],
         fits: Collection[str],
         parameters: Collection[str],
         hypotheses: Collection[str],
     ) -> None:
-        """Refuse names that the study lacks.
-
-        `grid` is as the study file writes it, with "generator" if there are several. `parameters` includes
-        derived quantities and the subjects' parameters.
-        """
-        known = _Known(read_axes(grid), fits, parameters, hypotheses)
+        """Refuse names that the study lacks. `parameters` includes derived ones and the subjects'."""
+        known = _Known(tuple(axes), fits, parameters, hypotheses)
         sections: dict[str, Mapping[str, FigureSpec | TableSpec]] = {
             "figures": self.figures,
             "tables": self.tables,

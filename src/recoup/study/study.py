@@ -65,7 +65,7 @@ class Study:
 
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> "Study":
-        path = Path(path)
+        path = Path(path).expanduser()
         with located(path):
             keys = read_document(path)
             _read_file(keys)  # before a key named `path` can meet the argument
@@ -189,8 +189,7 @@ class Study:
                 with located(f"grid.{name}"):
                     require_known("term", name, survey.true_names)
         parameters, hypotheses = survey.parameters, survey.hypotheses
-        grid = {**({GENERATOR: list(self._sources)} if "" not in self._sources else {}), **self.file.grid}
-        self.file.check(grid=grid, fits=self.fit_names, parameters=parameters, hypotheses=hypotheses)
+        self.file.check(axes=self.axes, fits=self.fit_names, parameters=parameters, hypotheses=hypotheses)
         if self.file.solve:
             for cell in self.cells:
                 self.file.solve.check(cell.generator.constants, parameters, hypotheses)

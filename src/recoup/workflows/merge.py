@@ -12,6 +12,9 @@ def merge(out: PathLike, sources: Sequence[PathLike]) -> None:
     if not sources:
         raise RecoupError("give at least one folder to merge")
     target, folders = Folder(out), [Folder(source) for source in sources]
+    for folder in folders:
+        if folder.has_only_cube():
+            raise RecoupError(f"{folder.path} has a cube but no parts, so its results cannot be merged")
     plans = [(folder, folder.plan()) for folder in [*([target] if target.recorded_plan() else []), *folders]]
     widest, plan = max(plans, key=lambda pair: (len(pair[1].descriptions), pair[1].replicates))
     for folder, other in plans:

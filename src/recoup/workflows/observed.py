@@ -19,7 +19,7 @@ from recoup.estimators.catalogue import find_method
 from recoup.models.catalogue import find_model
 from recoup.models.model import Model
 from recoup.posterior.posterior import Posterior
-from recoup.posterior.table import Factor, Integers, Table, distinct_rows
+from recoup.posterior.table import Factor, Integers, Table, distinct_rows, members
 from recoup.study.exclusions import TRIAL
 from recoup.study.experiment import SUBJECT
 from recoup.study.fit import AppliedFit, Fit, read_fit
@@ -119,9 +119,8 @@ def split(columns: Mapping[str, NDArray[Any]], by: Sequence[str], rows: int) -> 
     """The rows of each combination of labels, in the sorted order of the labels."""
     factors = {name: Factor.of(columns[name]) for name in by}
     first_rows, codes = distinct_rows(list(factors.values()), rows)
-    members = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
     labels = ({name: f.levels[f.codes[row]] for name, f in factors.items()} for row in first_rows)
-    return list(zip(labels, members))
+    return list(zip(labels, members(codes)))
 
 
 def named(label: Mapping[str, str]) -> str:

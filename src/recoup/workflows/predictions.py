@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from recoup.errors import RecoupError
 from recoup.estimators.method import Draws
-from recoup.models import kernels
+from recoup.models import simulating
 from recoup.models.model import Column
 from recoup.posterior.table import Floats
 from recoup.study.seeds import stream
@@ -78,7 +78,7 @@ def predict(fitted: GroupFit, values: Floats | None = None) -> Columns:
         design["trials"] = int(structure.weights[block])
         for draw in range(count):
             own = {name: v[draw, block] for name, v in natural.items()}
-            for name, simulated in kernels.simulate(model, rng, design, own).items():
+            for name, simulated in simulating.simulate(model, rng, design, own).items():
                 predicted[name][draw, rows] = simulated
     return predicted
 

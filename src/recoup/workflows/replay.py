@@ -91,8 +91,6 @@ def replay(
     plan = stored.plan()
     study = _stored_study(plan) if study is None else as_study(study)
     chosen, fit = _choose_cell(study, cell or {}), _choose_fit(study, fit)
-    if not 1 <= replicate <= plan.replicates:
-        raise RecoupError(f"the replicates run from 1 to {plan.replicates:,}, so there is no {replicate}")
     if out is not None:
         report_folder(out, [])
     now = Plan.of(study, plan.seed)
@@ -100,8 +98,10 @@ def replay(
     if cell_name not in plan.cell_names or fit not in plan.fits:
         raise RecoupError(f"{folder} has no fit '{fit}'" + (f" in the cell {cell_name}" if cell_name else ""))
 
-    fitted = _fit_again(chosen, fit, plan.seed, replicate)
     number = plan.cell_names.index(cell_name)
+    if not 1 <= replicate <= (last := plan.planned(number)):
+        raise RecoupError(f"the replicates run from 1 to {last:,}, so there is no {replicate}")
+    fitted = _fit_again(chosen, fit, plan.seed, replicate)
     index = np.unravel_index(number, [len(axis.points) for axis in plan.axes])
     place = {axis.dimension: int(position) for axis, position in zip(plan.axes, index)}
     before = load_cube(stored).isel(place).sel(replicate=replicate, fit=fit)

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from recoup.errors import RecoupError
 from recoup.execution.replicate import Simulated, simulate_replicate
 from recoup.posterior.table import Factor
-from recoup.store.columns import inert
-from recoup.store.folder import replacing
+from recoup.store.columns import inert_labels
 from recoup.study import Cell, Study, as_study
 from recoup.study.experiment import SUBJECT
 from recoup.study.grid import show
@@ -87,19 +86,11 @@ class Simulation:
     def write(self, file: PathLike) -> int:
         """Returns the number of rows."""
         import pyarrow as pa
-        import pyarrow.csv
 
-        rows = 0
-        with replacing(study_output(file, self.study.document)) as draft, draft.open("wb") as stream:
-            for frame in self._frames(for_spreadsheet=True):
-                if not rows:
-                    stream.write(
-                        frame[:0].rename(columns=inert).to_csv(index=False, lineterminator="\n").encode()
-                    )
-                table = pa.Table.from_pandas(frame, preserve_index=False)
-                pyarrow.csv.write_csv(table, stream, pyarrow.csv.WriteOptions(include_header=False))
-                rows += len(frame)
-        return rows
+        from recoup.store.table import write_csv
+
+        tables = (pa.Table.from_pandas(f, preserve_index=False) for f in self._frames(for_spreadsheet=True))
+        return write_csv(study_output(file, self.study.document), tables)
 
     def fit_flags(self) -> list[str]:
         """What `recoup fit` must be told besides the file, to see the data as the study's fits do."""
@@ -138,7 +129,7 @@ class Simulation:
                 if (rows := rows + size) >= _ROWS_AT_ONCE or replicate == study.replicates:
                     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
                     if for_spreadsheet:
-                        columns = {name: _inert(values) for name, values in columns.items()}
+                        columns = {name: inert_labels(values) for name, values in columns.items()}
                     yield pd.DataFrame(columns).reindex(columns=header)
                     parts, rows = [], 0
 
@@ -174,10 +165,3 @@ def _per_trial_settings(cell: Cell) -> dict[str, Any]:
     return {
         name: value for name, value in settings.items() if cell.generator.model.all_settings[name].per_trial
     }
-
-
-def _inert(values: NDArray[Any]) -> NDArray[Any]:
-    if values.dtype.kind != "U":
-        return values
-    levels, codes = np.unique(values, return_inverse=True)
-    return np.array([inert(level) for level in levels.tolist()])[codes]

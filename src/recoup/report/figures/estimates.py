@@ -10,8 +10,8 @@ from recoup.analysis import measures
 from recoup.analysis.cube import Array, Names, choose, labels, select
 from recoup.analysis.monte_carlo import varies
 from recoup.analysis.samples import Sample, samples
+from recoup.report.drawing import INK, spaced
 from recoup.report.figures.sheet import (
-    INK,
     Panel,
     Picture,
     Sheet,
@@ -21,7 +21,6 @@ from recoup.report.figures.sheet import (
     name_axes,
     name_ticks,
     pick_axis,
-    spaced,
     tick_labels,
     with_estimates,
     with_truths,

@@ -13,7 +13,7 @@ from recoup.analysis.cube import Array, Names, labels, select
 from recoup.analysis.model_choice import model_recovery
 from recoup.analysis.samples import samples
 from recoup.errors import RecoupError
-from recoup.report.figures.lines import never_holds
+from recoup.report.drawing import PLAIN, shortened
 from recoup.report.figures.sheet import (
     NO_AXIS,
     Picture,
@@ -27,7 +27,6 @@ from recoup.report.figures.sheet import (
     with_numbers,
 )
 from recoup.report.labels import greek, heading
-from recoup.report.panels import PLAIN, shortened
 
 MOST_ROWS = 10
 MOST_COLUMNS = 8
@@ -126,7 +125,7 @@ def power_map(
     if (down := pick_axis(cube, y, besides=along)) is NO_AXIS:
         raise RecoupError("a heat map needs two grid dimensions")
     items = {
-        f"{sample.name}, {sample.fit}": (measures.power(sample).value, never_holds(sample))
+        f"{sample.name}, {sample.fit}": (measures.power(sample).value, sample.never_holds)
         for sample in samples(cube, hypotheses, ("hypothesis",))
     }
     caption = (

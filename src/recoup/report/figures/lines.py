@@ -10,9 +10,9 @@ from recoup.analysis.cube import Array, Names, choose, select
 from recoup.analysis.measures import MEASURES, levels_of
 from recoup.analysis.samples import Sample, samples
 from recoup.errors import RecoupError
+from recoup.report.drawing import INK, spaced
 from recoup.report.figures.estimates import shown_by_default
 from recoup.report.figures.sheet import (
-    INK,
     Picture,
     Sheet,
     Where,
@@ -21,7 +21,6 @@ from recoup.report.figures.sheet import (
     name_axes,
     name_ticks,
     pick_axis,
-    spaced,
     tick_labels,
     with_numbers,
 )
@@ -101,7 +100,7 @@ def _curves(cube: xr.Dataset, found: Sequence[Sample], measure: str, x: Axis, ti
             axes.vlines(at, lower, upper, color=style["color"], linewidth=1)
             axes.plot(at, value, linestyle="-" if numeric else "", linewidth=1, markersize=4, **style)
             if measure == "power":
-                false = never_holds(sample)[cells]
+                false = sample.never_holds[cells]
                 axes.plot(at[false], value[false], linestyle="", markersize=4, mfc="white", **style)
         if measure in _IDEAL:
             axes.axhline(_IDEAL[measure], color=INK, linewidth=0.8, linestyle=":")
@@ -116,11 +115,6 @@ def _curves(cube: xr.Dataset, found: Sequence[Sample], measure: str, x: Axis, ti
         name_axes(axes, axis_name(x), "accepted" if measure == "power" else heading(measure))
     sheet.share_scales()
     return sheet.figure
-
-
-def never_holds(sample: Sample) -> Array:
-    holds = sample["holds"]
-    return np.asarray((holds == 0).any(axis=(1, 2)) & ~(holds == 1).any(axis=(1, 2)))
 
 
 def calibration(

@@ -14,13 +14,12 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
 from recoup.analysis.cube import Array, attribute, cells, grid_axes, labels
 from recoup.analysis.samples import Sample
 from recoup.errors import RecoupError, require_known
+from recoup.report.drawing import PLAIN, add_legend, shortened, spaced, tidy
 from recoup.report.labels import cell_label, greek
-from recoup.report.panels import PLAIN, shortened
 from recoup.study.grid import Axis, show
 
 Where = Mapping[str, Any] | None
@@ -29,7 +28,6 @@ Item = TypeVar("Item")
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers say the same in grey print.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 MARKERS = "os^DvP"
-INK = "#222222"
 MOST_PANELS = 24
 NO_AXIS = Axis((), ((),))
 
@@ -48,9 +46,8 @@ class Picture(Figure):
         return self.render("png")
 
 
-def spaced(count: int, most: int) -> Array:
-    """Up to `most` evenly spaced positions, the first and last among them."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+def fit_style(index: int) -> dict[str, Any]:
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 
 def by_quantity(found: Sequence[Sample]) -> dict[str, list[Sample]]:
@@ -156,8 +153,7 @@ class Sheet(Generic[Item]):
             self.panels.append(Panel(axes, items[name], numbers[position]))
 
     def style(self, fit: str) -> dict[str, Any]:
-        index = self.fits.index(fit)
-        return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+        return fit_style(self.fits.index(fit))
 
     def share_scales(self) -> None:
         """Give an item's panels one vertical scale, so that they can be compared."""
@@ -219,27 +215,15 @@ def blank_sheet(
     figure.suptitle("\n".join(titles), y=1 - 0.12 / height, fontsize=12, **corner)
     figure.text(y=1 - caption_top / height, s="\n".join(captions), fontsize=8.5, color="#555555", **corner)
     if handles:
-        legend = figure.legend(
-            [handle for handle, _ in handles],
-            ["-"] * len(handles),  # Matplotlib would hide a label that starts with _
-            loc="upper left",
-            bbox_to_anchor=(0.05 / width, 1 - legend_top / height),
-            borderaxespad=0,
-            ncols=legend_columns,
-            frameon=False,
-            fontsize=9,
-            handletextpad=0,
+        anchor = (0.05 / width, 1 - legend_top / height)
+        add_legend(
+            figure, handles, loc="upper left", bbox_to_anchor=anchor, ncols=legend_columns, handletextpad=0
         )
-        for text, (_, label) in zip(legend.get_texts(), handles):
-            text.set(text=label, **PLAIN)
     all_axes = []
     for row, column in (divmod(index, across) for index in range(count)):
         x, y = left + column * (left + plot_width), (down - 1 - row) * row_height + below
         axes = figure.add_axes((x / width, y / height, plot_width / width, plot_height / height))
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.tick_params(labelsize=8, length=2)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        tidy(axes, 5)
         all_axes.append(axes)
     return figure, all_axes
 

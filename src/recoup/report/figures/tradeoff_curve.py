@@ -1,7 +1,6 @@
 """The designs that just meet a target, and what each costs."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 from matplotlib.lines import Line2D
@@ -9,9 +8,15 @@ from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 from recoup.analysis.cube import grid_columns
 from recoup.errors import RecoupError
-from recoup.report.figures.sheet import COLOURS, MARKERS, MOST_PANELS, Picture, blank_sheet
+from recoup.report.drawing import PLAIN, shortened
+from recoup.report.figures.sheet import (
+    MOST_PANELS,
+    Picture,
+    blank_sheet,
+    fit_style,
+    name_axes,
+)
 from recoup.report.labels import cell_label
-from recoup.report.panels import PLAIN, shortened
 
 
 def tradeoff_curve(curve: pd.DataFrame, settings: Sequence[str]) -> Picture:
@@ -23,10 +28,7 @@ def tradeoff_curve(curve: pd.DataFrame, settings: Sequence[str]) -> Picture:
     grid, fits = grid_columns(curve), list(curve["fit"].unique())
     cells = [rows for _, rows in curve.groupby(grid, sort=False)] if grid else [curve]
     shown = cells[: MOST_PANELS // 2]
-    styles: dict[str, dict[str, Any]] = {
-        fit: {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
-        for index, fit in enumerate(fits)
-    }
+    styles = {fit: fit_style(index) for index, fit in enumerate(fits)}
     caption = "Bars are 95% Monte Carlo intervals. A ring marks the cheapest design."
     caption += f" Shows {len(shown)} of {len(cells)} cells." * (len(shown) < len(cells))
     handles = [
@@ -50,6 +52,5 @@ def tradeoff_curve(curve: pd.DataFrame, settings: Sequence[str]) -> Picture:
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.set_ylim(bottom=0)
         axes.set_title(shortened(cell_label(cell.iloc[0][grid].to_dict()), 50), fontsize=9, **PLAIN)
-        axes.set_xlabel(x, fontsize=9, **PLAIN)
-        axes.set_ylabel(name, fontsize=9, **PLAIN)
+        name_axes(axes, x, name)
     return figure

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from recoup.errors import RecoupError
-from recoup.models import kernels
+from recoup.models import simulating
 from recoup.models.mistakes import replay_likelihood
 from recoup.models.model import Model
 from recoup.posterior.specification import specify
@@ -88,7 +88,7 @@ def _simulator(probes: Sequence[Probe]) -> Finding:
         for rule in model.rules:
             if np.any(rule.broken(data)):
                 raise RecoupError(f"The simulator breaks a rule of the model at {probe}: {rule.problem}.")
-    if kernels.compiled_simulator(model):
+    if simulating.compiled_simulator(model):
         return Finding("ok", "The simulator compiles, and a seed fixes its data.")
     return Finding("ok", "The simulator runs as plain Python, as it does not compile. A seed fixes its data.")
 

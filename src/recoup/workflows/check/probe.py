@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from recoup.errors import RecoupError
-from recoup.models import kernels
+from recoup.models import kernels, simulating
 from recoup.models.model import Model
 from recoup.posterior.priors import JointPrior
 from recoup.posterior.specification import specify
@@ -64,20 +64,20 @@ class Probe:
     def __str__(self) -> str:
         return ", ".join(f"{name} = {self.values[name]:.3g}" for name in self.free)
 
-    def simulate(self, replicate: int = 0, **changes: float) -> dict[str, Any]:
+    def simulate(self, replicate: int = 0) -> dict[str, Any]:
         rng = np.random.default_rng([self._seed, replicate])
-        return kernels.simulate(self.model, rng, self.design, self.values | changes)
+        return simulating.simulate(self.model, rng, self.design, self.values)
 
     def with_settings(self, columns: Mapping[str, Any]) -> dict[str, Any]:
         settings, rows = (
             self.model.complete_settings(self.design, for_fit=True),
             len(next(iter(columns.values()))),
         )
-        return {**columns, **kernels.spread_settings(self.model, settings, rows)}
+        return {**columns, **self.model.spread(settings, rows)}
 
     @functools.cached_property
     def data_sets(self) -> list[dict[str, Any]]:
-        most = 1000 if kernels.compiled_simulator(self.model) else 200
+        most = 1000 if simulating.compiled_simulator(self.model) else 200
         count = min(max(_TRIALS_IN_ALL // self.design["trials"], 200), most)
         return [self.simulate(replicate) for replicate in range(count)]
 
