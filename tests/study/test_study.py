@@ -76,6 +76,7 @@ def test_shipped_studies_load(path):
         ("= 30", "= 1e12", ["generate.design.trials", "10,000,000"]),
         ("= 30", "= 1e6, subjects = 1000", ["generate.design.trials", "the limit is"]),
         ("gamma", "gama", ["generate.truth.gama", "Did you mean 'gamma'"]),
+        ("[grid]", 'formula = ["gamma ~ 1"]\n[grid]', ["truth.gamma", "log scale: gamma_Intercept"]),
         ("gamma = 1.4, ", "", ["generate.truth", "gamma has no value"]),
         ("1.4", "-1", ["generate.truth.gamma", "between 0 and inf"]),
         ("1.4", "nan", ["generate.truth.gamma"]),

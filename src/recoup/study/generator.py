@@ -226,6 +226,11 @@ def read_truths(
     for key, value in given.items():
         name = re.sub(r"\s", "", key)
         with located(f"truth.{key}"):
+            if (effects := structure.effects.get(name)) and effects.formula:
+                raise RecoupError(
+                    f"{name} has a formula, so give its terms, on the {effects.link.name} scale: "
+                    + ", ".join(effects.population.names)
+                )
             require_known("parameter", name, structure.names)
             if isinstance(value, bool):
                 raise RecoupError(f"must be a number or an expression, not {str(value).lower()}")
