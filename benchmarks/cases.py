@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measuring import LEAST_SECONDS, timed
+from benchmarks.measuring import LEAST_SECONDS, set_aside_objects, timed
 from recoup import Study
 from recoup.execution.replicate import Simulated, fit_replicate, simulate_replicate
 from recoup.posterior.posterior import Posterior
@@ -67,6 +67,7 @@ def cost_of_replicate(replicates: list[tuple[Cell, Simulated]]) -> tuple[float, 
         Path(folder, name_of(content)).write_bytes(content)
 
     first = batch()  # work that a run does once per cell
+    set_aside_objects()
     seconds, results = 0.0, []
     while seconds < LEAST_SECONDS:
         spent, more = timed(batch)
@@ -113,4 +114,4 @@ SINGLE_SUBJECTS = {
         f"{ROOT}/examples/rescorla_wagner.py:rescorla_wagner", {"trials": 1000}, {"rate": 0.3, "beta": 3}
     ),
 }
-HIERARCHIES = {"vignette": _hierarchy(5, data_sets=4), "40_subjects": _hierarchy(40, data_sets=2)}
+HIERARCHIES = {"vignette": _hierarchy(5, data_sets=12), "40_subjects": _hierarchy(40, data_sets=6)}

@@ -8,7 +8,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from benchmarks.cases import HIERARCHIES, SINGLE_SUBJECTS, cost_of_replicate, posterior_of
-from benchmarks.measuring import Table, duration, ratio, timed
+from benchmarks.measuring import Table, duration, ratio, set_aside_objects, timed
 from recoup.estimators import nuts
 from recoup.estimators.diagnostics import MIN_ESS
 from recoup.execution.replicate import Simulated, fit_replicate
@@ -44,6 +44,7 @@ def cost_of_peer(sample: Any, data_sets: Sequence[Any], names: Sequence[str]) ->
     """The mean CPU seconds of the warm-up and of enough draws for our least ESS, and the posterior means."""
     from benchmarks.samplers import DRAWS
 
+    set_aside_objects()
     costs, means = [], []
     for seed, data in enumerate(data_sets, start=1):
         warmup, _ = timed(sample, data, 1, seed)

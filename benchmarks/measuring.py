@@ -1,11 +1,18 @@
 """Clocks, and tables that print each line as soon as it is measured."""
 
+import gc
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-LEAST_SECONDS = 0.3
+LEAST_SECONDS = 1.0
+
+
+def set_aside_objects() -> None:
+    """Compilers leave millions of objects, and whoever runs next would pay for the collector's rounds."""
+    gc.collect()
+    gc.freeze()
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
@@ -18,6 +25,7 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
 def mean_seconds(function: Callable[[], Any]) -> float:
     """Of a quick function, after one call that may compile."""
     function()
+    set_aside_objects()
     times = []
     while sum(times) < LEAST_SECONDS:
         times.append(timed(function)[0])
