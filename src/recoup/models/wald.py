@@ -59,7 +59,7 @@ def survivor(t: float, v: float, b: float) -> tuple[float, float]:
     tails = 0.5 * ((tail_x if x < 0 else -tail_x) + (tail_y if y < 0 else -tail_y))
     never = -expm1(2 * v * b)
     early = (never if y < 0 else 1.0) + exp(-x * x) * tails
-    return tails if x < 0 else early, -x * x if x < 0 else 0.0
+    return tails if x < 0 else early, -(min(x, 0.0) ** 2)  # a second branch stops the loop from vectorising
 
 
 def log_survivor(t: float, v: float, b: float) -> float:
