@@ -5,6 +5,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -64,7 +65,25 @@ def results(folder: Path) -> Lines:
     yield "Its report, with figures", timed(write_report, cube, out)[0]
 
 
-ROWS = {row.__name__: row for row in (start, fit, study, results)}
+def appendix(folder: Path) -> Lines:
+    """The converged fits behind Tables 1, 3, 4 and 5, by the clock."""
+    cells = {
+        "bart_4par": {"trials": [300]},
+        "bart_3update": {"alpha_ratio": [0.85]},
+        "bart_3stationary": {"trials": [90]},
+    }
+    seconds = fits = 0
+    for name, grid in cells.items():
+        whole = recoup.Study.from_file(ROOT / "studies" / f"{name}.toml")
+        part = whole.replace(grid=whole.document["grid"] | grid, fit={"converged": {}}, figures={}, tables={})
+        recoup.run(part.replace(replicates=2), out=folder / f"{name}_compiles", workers=1)
+        began = time.perf_counter()
+        fits += recoup.run(part, out=folder / name, workers=2)["status"].size
+        seconds += time.perf_counter() - began
+    yield f"{fits:,} converged fits of the appendix with their reports, by the clock on two cores", seconds
+
+
+ROWS = {row.__name__: row for row in (start, fit, study, results, appendix)}
 
 
 def measure(row: str, count: int | None) -> Iterator[Sequence[Any]]:

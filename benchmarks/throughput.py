@@ -9,9 +9,10 @@ import os
 import statistics
 import tempfile
 import time
+import warnings
 from unittest import mock
 
-from recoup import Study
+from recoup import RecoupWarning, Study
 from recoup.execution import backlog
 from recoup.execution.replicate import fit_replicate, simulate_replicate
 from recoup.execution.resources import Resources
@@ -83,6 +84,7 @@ def main():
     parser.add_argument("--replicates", type=int, default=500)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
+    warnings.simplefilter("ignore", RecoupWarning)  # the warm-up leaves another study in the folder
     os.environ.update(ONE_THREAD)  # for the plain processes, as for the workers
     study = bart(options.replicates)
     fits = study.replicates * len(study.cells)
