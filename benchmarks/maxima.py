@@ -15,9 +15,10 @@ from recoup.store.records import OK
 SAME_HEIGHT = 1e-3
 # The share of the shortest intervals that each start takes for the fast component.
 SHARES = (0.5, 0.15, 0.85, 0.3, 0.7, 0.05, 0.95, 0.025)
-GRIDS = {
-    "distinct_rates": {"p": [0.3, 0.6, 0.9]},
-    "close_rates": {"p": [0.1, 0.5, 0.9], "w": [0.9]},
+_BERM = replace(SINGLE_SUBJECTS["berm"], fit={"method": "mle"}, data_sets=60)
+CASES = {
+    "distinct_rates": replace(_BERM, grid={"p": [0.3, 0.6, 0.9]}),
+    "close_rates": replace(_BERM, grid={"p": [0.1, 0.5, 0.9], "w": [0.9]}),
 }
 
 
@@ -44,8 +45,7 @@ def climb(irt: Any, starts: int) -> list[float]:
 
 
 def measure(row: str, count: int | None) -> Iterator[Sequence[Any]]:
-    case = replace(SINGLE_SUBJECTS["berm"], grid=GRIDS[row], fit={"method": "mle"}, data_sets=60)
-    replicates = case.replicates(count)
+    replicates = CASES[row].replicates(count)
     ours, records = cost_of_replicate(replicates)
     data_sets = [simulated.data["irt"] for _, simulated in replicates]
     our_heights = np.array([record.values["loglik"] for record in records])
@@ -62,4 +62,4 @@ def measure(row: str, count: int | None) -> Iterator[Sequence[Any]]:
 
 
 COLUMNS = ("berm", "recoup", "SciPy", "Ratio", "SciPy's starts", "Its maximum is higher, lower", "Flagged")
-TABLE = Table("maxima", "Maximum likelihood", COLUMNS, GRIDS, measure)
+TABLE = Table("maxima", "Maximum likelihood", COLUMNS, CASES, measure)
