@@ -1,4 +1,5 @@
 import dataclasses
+import re
 
 import pytest
 
@@ -65,10 +66,40 @@ def test_milliseconds(read, refusal):
     assert read("irt\n480\n615\n", "pauses").columns["irt"].tolist() == [480, 615]
 
 
-def test_one_subject_in_another_unit_is_refused_but_one_long_trial_is_noted(read, refusal):
+def test_one_subject_in_another_unit_is_refused_but_one_long_trial_is_kept(read, refusal):
     text = "id,rt,response\n" + "a,0.5,1\n" * 5
     assert "line 7" in refusal(text + "b,480,1\nb,520,1\n", labels=["id"])
-    assert "above 50 s in 1 row" in read(text + "a,75,1\n", labels=["id"]).notes[-1]
+    assert read(text + "a,75,1\n", labels=["id"]).columns["rt"][-1] == 75
+
+
+@pytest.mark.parametrize(("time", "code"), [(0.5, "99"), (0.5, "999.00"), (500, "9999"), (500, "99999")])
+def test_a_row_of_nines_is_not_taken_for_a_time(read, refusal, time, code):
+    text, keys = "rt,response\n" + f"{time},1\n" * 5 + f"{code},0\n", {"milliseconds": time > 1}
+    message = refusal(text, **keys)
+    assert re.search(r"line 7.*code for a missing time", message)
+    kept = read(text, where=re.findall('--where "(.*)"', message), **keys)
+    assert kept.columns["rt"].tolist() == [0.5] * 5
+
+
+def test_nines_among_other_times_are_times(read):
+    assert len(read("rt,response\n700,1\n999,1\n99,0\n", milliseconds=True)) == 3
+    assert len(read("irt\n3\n99\n", "pauses")) == 2
+
+
+def test_numbering_that_starts_again_in_each_group_joins_no_two_people(read, refusal):
+    text = "Group,id,rt,response\n" + "".join(f"{g},{i},0.5,1\n" for g in "cp" for i in (1, 1, 2))
+    message = refusal(text, labels=["id"])
+    assert "line 5: id '1' is in Group 'p', and earlier in 'c'" in message
+    apart, *together = (pair.split(" = ") for pair in re.findall('--derive "(.*?)"', message))
+    people = read(text, labels=["id"], derive=dict([apart])).columns["id"]
+    assert people.tolist() == ["c:1", "c:1", "c:2", "p:1", "p:1", "p:2"]
+    one = read(text, labels=["id"], predictors=["level"], derive=dict(together)).columns
+    assert "".join(one["id"]) + "".join(one["level"]) == "112112cccppp"
+    assert len(read(text, labels=["Group", "id"])) == len(read(text)) == 6
+
+
+def test_a_group_may_be_given_only_in_some_rows(read):
+    assert len(read("group,id,rt,response\nc,1,0.5,1\n,1,0.5,1\nC,1,0.5,1\np,2,0.5,1\n", labels=["id"])) == 4
 
 
 @pytest.mark.parametrize(

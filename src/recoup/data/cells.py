@@ -47,6 +47,16 @@ class Cells:
         texts = list(map(change, self.distinct))
         return replace(self, distinct=texts, parse=lambda: np.full(len(texts), np.nan), is_declared_text=True)
 
+    def joined(self, other: "Cells") -> "Cells":
+        """Both labels as one, which is empty if either is."""
+        pairs, codes = np.unique(self.codes * len(other.distinct) + other.codes, return_inverse=True)
+        parts = [
+            (self.distinct[i], other.distinct[j]) for i, j in zip(*np.divmod(pairs, len(other.distinct)))
+        ]
+        return replace(self, distinct=[":".join(both) * all(both) for both in parts], codes=codes).as_text(
+            str
+        )
+
     def text(self, row: int) -> str:
         return self.distinct[int(self.codes[row])]
 

@@ -1,6 +1,5 @@
 """From cells to the arrays that a model, a grouping or a formula can use, or to a refusal."""
 
-import math
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from recoup.data.cells import CODES, Cells, Floats
 from recoup.data.sheet import Sheet
-from recoup.data.wording import counted, folded, listed, shown, spelled
+from recoup.data.wording import folded, listed, shown, spelled
 from recoup.errors import RecoupError
 from recoup.models.model import Column, Model, Setting
 
@@ -34,6 +33,7 @@ def model_column(
         fix = f'--where "{spelled(column.name)} >= 0"'
         sheet.refuse(cells, values < 0, f"{{}} is negative. To leave out such rows, add {fix}")
     if column.kind == "seconds":
+        _refuse_missing_code(sheet, column, values, milliseconds)
         values = _in_seconds(sheet, column, values, groups, milliseconds)
     sheet.refuse(cells, values > column.upper, f"{{}} is above the largest possible, {column.upper:,.10g}")
     return values.astype(column.dtype)
@@ -94,6 +94,23 @@ def check_rules(sheet: Sheet, model: Model, data: Mapping[str, Any]) -> None:
         sheet.refuse(cells, broken, f"{rule.problem}. Correct such rows, or leave them out with --where")
 
 
+def require_one_group(sheet: Sheet, subject: str, group: str, labels: Sequence[str]) -> None:
+    """Where numbering starts again in each group, one label would join two people."""
+    cells = sheet[group]
+    rows = sheet.kept[~cells.missing[sheet.kept]]
+    levels = np.unique(cells.comparable[rows], return_inverse=True)[1]
+    people = np.column_stack([sheet[name].codes[rows] for name in labels])
+    _, first, person = np.unique(people, axis=0, return_index=True, return_inverse=True)
+    if len(others := np.flatnonzero(levels != levels[first][person])):
+        row, earlier = rows[others[0]], rows[first[person[others[0]]]]
+        raise RecoupError(
+            f"{sheet.places.origin(row)}: {subject} {shown(sheet[subject].text(row))} is in {group} "
+            f"{shown(cells.text(row))}, and earlier in {shown(cells.text(earlier))}. If these are two "
+            f'people, add --derive "{subject} = text({spelled(group)}, {spelled(subject)})". If it is one, '
+            f'give the column another name: --derive "level = {spelled(group)}" --derive "{group} = 1"'
+        )
+
+
 def _alike_levels(sheet: Sheet, cells: Cells) -> list[str]:
     """The first two levels that differ only in case or spacing, if any do."""
     spellings: dict[str, str] = {}
@@ -131,6 +148,18 @@ def _binary(sheet: Sheet, cells: Cells, name: str) -> Floats:
     return values
 
 
+def _refuse_missing_code(sheet: Sheet, column: Column, values: Floats, milliseconds: bool) -> None:
+    """SPSS and many lab programs save a missing time as a row of nines, far above every real one."""
+    code = values.max()
+    is_nines = code % 1 == 0 and set(f"{code:.0f}") == {"9"}
+    is_long = code >= 999 or (code > column.typical_max and not milliseconds)
+    others = values[values < code]
+    if is_nines and is_long and len(others) and code > 2 * others.max():
+        fix = f'--where "{spelled(column.name)} != {code:.0f}"'
+        problem = f"{{}} seems to be a code for a missing time. To leave out such rows, add {fix}"
+        sheet.refuse(sheet[column.name], values == code, problem)
+
+
 def _in_seconds(
     sheet: Sheet, column: Column, values: Floats, groups: Sequence[Cells], milliseconds: bool
 ) -> Floats:
@@ -151,8 +180,4 @@ def _in_seconds(
             f"{column.name}: converted from milliseconds to seconds, after any --derive and --where"
         )
         values = values / 1000
-    if math.isfinite(column.typical_max) and (long := values > column.typical_max).any():
-        rows = counted(long.sum(), "row")
-        first = sheet.places.origin(sheet.kept[long][0])
-        sheet.notes.append(f"{column.name} is above {column.typical_max:g} s in {rows}, first at {first}")
     return values

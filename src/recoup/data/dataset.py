@@ -22,11 +22,10 @@ from recoup.models.model import Model
 if TYPE_CHECKING:
     import pandas
 
-_IDENTIFIER = re.compile(
-    r"[ps]?id|replicate|data ?set|(sub|subj|subject|participant|ppt?|person|player|animal|rat|worker|user)"
-    r"[ _.-]?(id|idx|nr|no|num|number|code|name)?",
-    re.IGNORECASE,
-)
+_SUFFIX = r"[ _.-]?(id|idx|nr|no|num|number|code|name)?"
+_SUBJECT = rf"[ps]?id|(sub|subj|subject|participant|ppt?|person|player|animal|rat|worker|user){_SUFFIX}"
+_IDENTIFIER = rf"{_SUBJECT}|replicate|data ?set"
+_GROUP = rf"(group|grp|cohort|diagnosis|genotype|strain){_SUFFIX}"
 
 
 @dataclass(frozen=True)
@@ -65,12 +64,14 @@ def load(
     own = model.columns if responses else ()
     required = [*(column.name for column in own), *labels, *predictors]
     tables, stems = _tables(source, reading, required)
+    separators = list(labels)
     if len(tables) > 1 and FILE not in required:
         labels, required = [*labels, FILE], [*required, FILE]
-    identifiers = _identifiers(tables, reading, required)
-    sheet = Sheet(
-        tables, stems, reading, required=[*required, *identifiers], optional=[s.name for s in per_trial]
-    )
+    names = _names(tables, reading, required)
+    identifiers, subjects = _matching(_IDENTIFIER, names), _matching(_SUBJECT, labels)
+    between = _matching(_GROUP, names) if subjects else []
+    required = [*required, *identifiers, *between]
+    sheet = Sheet(tables, stems, reading, required=required, optional=[s.name for s in per_trial])
 
     groups = [sheet[name] for name in labels]
     columns = {
@@ -92,15 +93,21 @@ def load(
         checks.check_rules(sheet, model, {**settings, **design, **columns})
     columns |= {name: checks.label_column(sheet, name) for name in labels if name not in columns}
     columns |= {name: checks.predictor_column(sheet, name) for name in predictors if name not in columns}
+    for group in between:
+        checks.require_one_group(sheet, subjects[0], group, separators)
     found = {name: sheet[name].texts(sheet.kept) for name in identifiers}
     places, kept = sheet.places, sheet.kept
     return Dataset(columns, sheet.notes, lambda row: places.origin(kept[row]), found)
 
 
-def _identifiers(tables: Sequence[Table], reading: Reading, required: Collection[str]) -> tuple[str, ...]:
+def _names(tables: Sequence[Table], reading: Reading, required: Collection[str]) -> list[str]:
     shared = [name for name in tables[0].header if all(len(table.positions(name)) == 1 for table in tables)]
     names = {folded(name): name for name in (*shared, *reading.columns, *reading.derive, *required)}
-    return tuple(name for name in names.values() if _IDENTIFIER.fullmatch(name))
+    return list(names.values())
+
+
+def _matching(pattern: str, names: Collection[str]) -> list[str]:
+    return [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
 
 
 def _tables(source: Any, reading: Reading, required: Collection[str]) -> tuple[list[Table], list[str]]:

@@ -44,8 +44,9 @@ class RowExpression:
         self.names = sorted(parsed.names)
         self.to_text: Callable[[str], str] | None = None
         match parsed.tree:
-            case ast.Call(func=ast.Name(id=function), args=[ast.Name()]):
-                self.to_text = _TO_TEXT.get(function)
+            case ast.Call(func=ast.Name(id=function), args=arguments) if function in _TO_TEXT:
+                if len(columns := [a.id for a in arguments if isinstance(a, ast.Name)]) == len(arguments):
+                    self.to_text, self.names = _TO_TEXT[function], columns
         self.is_copy = bool(self.names) and (isinstance(parsed.tree, ast.Name) or self.to_text is not None)
 
     def __call__(self, column: Callable[[str], Cells], rows: int) -> Outcome:

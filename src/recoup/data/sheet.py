@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import functools
 import re
 from collections.abc import Collection, Sequence
 from typing import NoReturn
@@ -179,7 +180,7 @@ class Sheet:
 
     def _derive(self, name: str, derivation: RowExpression) -> None:
         if derivation.is_copy:
-            source = self[derivation.names[0]]
+            source = functools.reduce(Cells.joined, (self[name] for name in derivation.names))
             copy = source.as_text(derivation.to_text) if derivation.to_text else source
             cells = dataclasses.replace(copy, name=name)
             outcome = Outcome(np.empty(0), [(source, source.missing)], [])

@@ -137,8 +137,9 @@ def _open(path: Path, name: str, encoding: str) -> io.TextIOWrapper:
     except UnicodeDecodeError as error:
         line = len((raw[: error.start] + b".").splitlines())
         raise RecoupError(
-            f"{name}, line {line}: this is not {encoding} text. Save it as CSV UTF-8, or name its encoding: "
-            "--encoding cp1252 for Excel's plain CSV, --encoding utf-16 for 'Unicode text'"
+            f"{name}, line {line}: this is not {encoding} text. Save it as CSV UTF-8, also if it is a "
+            "workbook. Or name its encoding: --encoding cp1252 for Excel's plain CSV, --encoding utf-16 for "
+            "'Unicode text'"
         ) from None
     return io.TextIOWrapper(io.BytesIO(raw), encoding, newline="")
 
