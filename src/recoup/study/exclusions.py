@@ -46,6 +46,22 @@ class Exclusions:
         rules = sorted(ast.unparse(rule.tree) for rule in self.rules)
         return [*rules, *(f"{name} = {plain(self.constants[name])}" for name in used)]
 
+    def require_seconds(self) -> None:
+        """Whoever has a file in milliseconds may well write a rule in them, and then it removes nothing."""
+        limits = {column.name: column.typical_max for column in self.model.columns}
+        for rule in self.rules:
+            for node in ast.walk(rule.tree):
+                sides = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
+                limit = min(
+                    (limits.get(s.id, np.inf) for s in sides if isinstance(s, ast.Name)), default=np.inf
+                )
+                numbers = [s.value for s in sides if isinstance(s, ast.Constant)]
+                if large := [n for n in numbers if isinstance(n, int | float) and n >= limit]:
+                    raise RecoupError(
+                        f"exclude: rules see seconds, also with --milliseconds. In '{rule.text}', "
+                        f"write {large[0] / 1000:g} for {large[0]:g} ms"
+                    )
+
     def kept(self, table: Table, data: Mapping[str, Any]) -> NDArray[np.bool_]:
         row = np.repeat(np.arange(len(table)), table.weights.astype(int))
         sequences = members(table.groups(self.sequences)[1][row])

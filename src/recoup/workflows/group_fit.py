@@ -14,6 +14,7 @@ from recoup.posterior.table import Integers
 from recoup.store.columns import TABLES
 from recoup.store.records import FAILED, Record
 from recoup.study.seeds import stream
+from recoup.workflows.cautions import cautions
 from recoup.workflows.observed import Group
 from recoup.workflows.text import reason
 
@@ -49,7 +50,7 @@ class GroupFit:
                 yield dict(zip(keys_of(table), (names[i] for names, i in zip(labels, index)))) | row
 
     def cautions(self) -> list[str]:
-        return self.group.cautions() if self.finished else []
+        return cautions(self.group, self.result) if self.finished else []
 
     def caps(self, rows: Integers, *, of_subject: bool) -> Iterator[str]:
         """The trial among these that caps each parameter: a subject's own, or those that all share."""

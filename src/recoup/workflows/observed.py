@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -68,13 +67,6 @@ class Group:
         """The columns that the formulas take as factors."""
         return [name for name in _conditions(self.fit, self.table) if name != self.subject]
 
-    def cautions(self) -> list[str]:
-        found, caution = self.fit.specification.cautions(self.table), self.fit.model.caution
-        for label, rows in self.split([self.subject, *self.conditions]) if caution else ():
-            if caution and (doubt := caution(SimpleNamespace(**self.posterior.select(rows)))):
-                found.append(f"{named(label)}: {doubt}" if label else doubt)
-        return found
-
     def split(self, names: Sequence[str | None]) -> list[tuple[Label, Integers]]:
         return split(self.columns, [name for name in names if name], len(self))
 
@@ -109,6 +101,8 @@ def observe(model: str | Model, data: Source, *, by: str | Sequence[str] = (), *
     if not fit.model.independent_trials:
         _refuse_joined_sequences(fit, dataset, separators)
     if fit.exclusions:
+        if reading.milliseconds:
+            fit.exclusions.require_seconds()
         dataset, fit = _without_excluded(fit, dataset, separators), replace(fit, exclusions=None)
     groups = [_group(fit, dataset, label, rows) for label, rows in split(dataset.columns, by, len(dataset))]
     files = source if is_listed else [source] if isinstance(source, str | os.PathLike) else []

@@ -8,6 +8,7 @@ import numpy as np
 from recoup.errors import RecoupError, RecoupWarning
 from recoup.estimators.pymc import as_pymc_model
 from recoup.models.model import Model
+from recoup.workflows.cautions import cautions
 from recoup.workflows.observed import Source, observe
 
 
@@ -21,6 +22,6 @@ def to_pymc(model: str | Model, data: Source, **keys: Any) -> Any:
         raise RecoupError("by: a PyMC model is one fit. Select one group's rows, or write a formula")
     keys.pop("seed", None)  # PyMC's sampler takes its own
     group = observe(model, data, **keys).groups[0]
-    for doubt in group.cautions():
+    for doubt in cautions(group):
         warnings.warn(doubt, RecoupWarning, 2)
     return as_pymc_model(group.posterior, group.fit.start, np.random.default_rng(0))
