@@ -101,6 +101,26 @@ def test_other_contrasts_get_their_own_truths():
     assert np.isnan(truths["sd(drift_Intercept)"])
 
 
+@pytest.mark.parametrize("own", [{}, {"sd(drift_Intercept)": 0.2}])
+def test_an_sd_that_takes_up_an_omitted_group_has_no_truth(own):
+    generate = {
+        "model": "wiener",
+        "design": {"subjects": {"a": 3, "b": 3}, "trials": 10},
+        "formula": "drift ~ group" + " + (1 | id)" * bool(own),
+        "truth": {"drift_Intercept": 1, "drift_groupb": 1, "bound": 1.2, "ndt": 0.2, **own},
+    }
+    truths, _, _, notes = matched(generate, formula="drift ~ 1 + (1 | id)")
+    assert np.isnan(truths["sd(drift_Intercept)"])
+    assert "No truth for drift_Intercept, sd(drift_Intercept)" in notes
+    truths, *_ = matched(generate, formula="drift ~ group + (1 | id)")
+    assert truths["sd(drift_Intercept)"] == own.get("sd(drift_Intercept)", 0)
+
+
+def test_a_truth_outside_its_prior_is_noted():
+    study = Study(generate=PLAIN, fit={"f": {"priors": {"bound": "uniform(2, 3)"}}})
+    assert "Fit f: a true bound lies outside its prior, uniform(2, 3)." in study.notes
+
+
 def test_a_pooled_fit_has_no_truth_for_what_varies():
     truths, *_ = matched(VIGNETTE, formula=[])
     assert np.isnan(truths["drift"])

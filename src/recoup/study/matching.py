@@ -75,7 +75,8 @@ class _Matcher:
             same_scale = self._same_scale(effects)
             if (same_scale and effects.formula) or not self._varies(effects.name):
                 terms |= {name: medians[name] for name in effects.population.names}
-            if effects.covariances and not np.isnan(self.own[effects.name]).any():
+            # Subject terms take up whatever the population terms cannot describe, such as an omitted group.
+            if effects.covariances and self._is_described(effects, medians):
                 terms |= self._spread(effects, same_scale)
             self._explain(effects, terms, medians)
         for name, value in structure.fixed.items():
@@ -108,6 +109,11 @@ class _Matcher:
             theta if comparable else theta * np.nan,
             self.notes,
         )
+
+    def _is_described(self, effects: Effects, medians: Mapping[str, float]) -> bool:
+        if not effects.population.names:
+            return _close(self._on_link_scale(effects, self.typical), 0.0)
+        return not any(np.isnan(medians[name]) for name in effects.population.names)
 
     def _varies(self, name: str) -> bool:
         return self.own is not self.typical and not _close(self.own[name], self.typical[name])
@@ -181,8 +187,8 @@ class _Matcher:
         blank = [n for n in (*effects.population.names, *effects.spread_names) if np.isnan(terms[n])]
         if np.isnan(self.own[name]).any():
             why = f"nothing in {source} means the same as {name}; `targets` can state a conversion"
-        elif any(np.isnan(medians[n]) for n in effects.population.names):
-            why = f"the fit's terms cannot describe how the true {name} changes between conditions"
+        elif not self._is_described(effects, medians):
+            why = f"the fit's terms cannot describe how the true {name} changes between conditions or groups"
         elif not self._varies(name):
             why = "subjects do not differ, so there is no correlation"
         elif effects.formula is None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from recoup.errors import located
 from recoup.study.cells import Cell
 from recoup.study.fit import apply_fit
@@ -34,6 +36,7 @@ class Survey:
             labels = (label for reading in applied.subjects for label in reading.labels)
             self.parameters |= dict.fromkeys([*applied.structure.names, *applied.derived_names, *labels])
             self.hypotheses |= dict.fromkeys(applied.hypotheses)
+        self.notes |= dict.fromkeys(_beyond_priors(cell))
         if generator.experiment.subjects > 1 and not truth.deviations:
             self.notes["The generator has no subject terms, so its subjects are identical."] = None
         if generator.pilot:
@@ -48,6 +51,17 @@ def _differences(cell: Cell, name: str, truth: Truth) -> Iterator[str]:
         if not isinstance(value, str) and value != generator.constants.get(setting, value):
             yield f"it assumes {setting} = {show(value)}, which the generator does not."
     yield from fit.specification.cautions(truth.structure.table)
+
+
+def _beyond_priors(cell: Cell) -> Iterator[str]:
+    rng = np.random.default_rng(0)
+    truths = [cell.generator.draw(rng) for _ in range(20 if cell.generator.is_random else 1)]
+    for fit_name, fit in cell.fits.items():
+        for name, prior in fit.specification.priors.items():
+            if fit.model is cell.generator.model and not fit.is_own and name in truths[0].terms:
+                values = np.array([truth.terms[name] for truth in truths])
+                if ((values < prior.lower) | (values > prior.upper)).any():
+                    yield f"Fit {fit_name}: a true {name} lies outside its prior, {prior}."
 
 
 def idle_axes(axes: Sequence[Axis], cells: Sequence[Cell]) -> Iterator[Axis]:

@@ -37,7 +37,7 @@ def own_models(study: Study) -> dict[Model, dict[str, Any]]:
 
 
 def differences(study: Study) -> Iterator[Finding]:
-    notes = dict.fromkeys([*study.notes, *(note for cell in study.cells for note in _beyond_priors(cell))])
+    notes = study.notes
     # In model recovery, every pair of models differs, which would bury the rest.
     ordered = sorted(notes, key=lambda note: ("No truth" in note, ": it fits " in note))
     yield from (Finding("note", note) for note in ordered[:_MOST_NOTES])
@@ -45,17 +45,6 @@ def differences(study: Study) -> Iterator[Finding]:
         yield Finding("note", f"{len(notes) - _MOST_NOTES:,} more such notes are left out.")
     if not notes:
         yield Finding("ok", "Each fit has the generator's model and design, and a truth for every parameter.")
-
-
-def _beyond_priors(cell: Cell) -> Iterator[str]:
-    rng = np.random.default_rng(0)
-    truths = [cell.generator.draw(rng) for _ in range(20 if cell.generator.is_random else 1)]
-    for fit_name, fit in cell.fits.items():
-        for name, prior in fit.specification.priors.items():
-            if fit.model is cell.generator.model and not fit.is_own and name in truths[0].terms:
-                values = np.array([truth.terms[name] for truth in truths])
-                if ((values < prior.lower) | (values > prior.upper)).any():
-                    yield f"Fit {fit_name}: a true {name} lies outside its prior, {prior}."
 
 
 class _Rehearsal:
