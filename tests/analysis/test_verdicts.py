@@ -52,6 +52,12 @@ def test_a_wide_prior_does_not_excuse_a_vague_positive_parameter():
     assert verdict(cube.assign(lower=cube["lower"].clip(min=0.01))) == "uninformed by the data"
 
 
+@pytest.mark.parametrize("truth", [10, "prior"])
+def test_estimates_that_follow_the_data_need_not_contract(truth):
+    cube = normal_cube(truth=truth)
+    assert verdict(cube.assign(prior_sd=1.1 * cube["sd"])) == "recovered"
+
+
 def test_the_study_can_change_the_rules():
     assert (
         verdict(normal_cube(fits={"f": {"shift": 0.15}}, study={"verdicts": {"max_bias": 1}})) == "recovered"

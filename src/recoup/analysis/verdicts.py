@@ -87,7 +87,9 @@ def _judge(cube: xr.Dataset, rules: VerdictRules | None) -> Iterator[tuple[Sampl
 def _broken_rules(sample: Sample, others: Sequence[Sample], rules: VerdictRules) -> dict[str, Array]:
     """Each finding, with the cells to which it applies. A blank measure breaks no rule."""
     size, claimed = abs(measures.truth(sample)), median(sample["sd"]).value
-    spread, bias = measures.empirical_se(sample).value, measures.bias(sample)
+    empirical, bias = measures.empirical_se(sample), measures.bias(sample)
+    spread, noise = empirical.value, measures.sampler_noise(sample).value
+    correlation = measures.correlation(sample).value
     contraction, sampled = measures.contraction(sample).value, varies(sample["truth"])
     misses = measures.coverage(sample).interval[1] < rules.min_coverage
 
@@ -102,9 +104,13 @@ def _broken_rules(sample: Sample, others: Sequence[Sample], rules: VerdictRules)
 
     # A wide prior makes any posterior look contracted. The size of a positive truth is a second yardstick.
     has_yardstick = ~sampled & (size > 0) & (np.isnan(contraction) | ~(sample["lower"] <= 0).any(axis=(1, 2)))
+    # Far from a narrow prior, a posterior follows the data without contracting. Its mean then varies between
+    # replicates: in a normal model, that variance over the posterior's is the contraction.
+    moved = (np.fmax(spread - 2 * empirical.mcse, 0) / claimed) ** 2 * (1 - np.nan_to_num(noise))
+    follows = np.where(sampled, correlation >= rules.min_correlation, moved >= rules.min_contraction)
     broken["uninformed by the data"] = (
-        (contraction < rules.min_contraction)
-        | (measures.correlation(sample).value < rules.min_correlation)
+        ((contraction < rules.min_contraction) & ~follows)
+        | (correlation < rules.min_correlation)
         | (sampled & ~varies(sample["estimate"]))
         | (has_yardstick & (np.fmax(spread, claimed) > rules.max_relative_error * size))
     )
@@ -116,7 +122,7 @@ def _broken_rules(sample: Sample, others: Sequence[Sample], rules: VerdictRules)
         biased & (bias.value < 0),
     )
     broken["overconfident"] = misses & ~biased
-    broken["dominated by sampler noise"] = measures.sampler_noise(sample).value > rules.max_sampler_noise
+    broken["dominated by sampler noise"] = noise > rules.max_sampler_noise
     return broken
 
 
@@ -127,7 +133,8 @@ def describe_rules(rules: VerdictRules) -> str:
         f"{rules.min_coverage:g}. Overconfident: coverage is that low without a bias. Traded off: the mean "
         f"correlation within the posteriors is beyond ±{rules.max_tradeoff:g}, and the posterior SD exceeds "
         f"{rules.tolerance:.0%} of the truth. Uninformed by the data: contraction is below "
-        f"{rules.min_contraction:g}, sampled truths correlate with their estimates below "
+        f"{rules.min_contraction:g} and the estimates do not follow the data, "
+        "sampled truths correlate with their estimates below "
         f"{rules.min_correlation:g}, or a positive parameter's SD exceeds {rules.max_relative_error:.0%} of "
         f"its fixed truth. Dominated by sampler noise: it makes up over {rules.max_sampler_noise:.0%} of the "
         f"variance between replicates. Recovered: none of these, in at least {rules.min_replicates} "
