@@ -109,3 +109,9 @@ def test_a_fit_gives_the_conjugate_answers():
 def test_a_rule_that_cannot_decide_is_refused(asked, fit, message):
     with pytest.raises(RecoupError, match=message):
         Study(generate=generate(), fit={"a": {"hypotheses": {"h": asked}, **fit}})
+
+
+def test_the_evidence_is_infinite_if_every_draw_agrees():
+    hypothesis = Hypothesis("d > 0", ["d"], threshold=0.95)
+    found = hypothesis.judge(np.ones(7), np.full(7, 1 / 7 - 1e-16), lambda: None)
+    assert (found["probability"], found["evidence_ratio"]) == (1, np.inf)

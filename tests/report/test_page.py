@@ -38,6 +38,12 @@ def summary(cube):
     return console.file.getvalue()
 
 
+def test_the_summary_gives_the_confusion_matrix():
+    cube = with_scores(normal_cube({"generator": ["a", "b"]}, fits={"a": {}, "b": {}}))
+    wins = (cube["bic"].sel(fit="a") < cube["bic"].sel(fit="b")).sel(generator="b").mean().item()
+    assert f"Chosen by BIC where generator = b: a {wins:.2f}, b {1 - wins:.2f}" in summary(cube)
+
+
 @pytest.mark.parametrize("terminal", [False, True])
 def test_a_narrow_summary_keeps_names_whole(terminal):
     name = "sd(drift_conditionA)"

@@ -84,8 +84,9 @@ class Hypothesis:
         ratio: Any
         with np.errstate(all="ignore"):
             if self.relation in "<>" or self.rope:
-                probability = self._probability(weights @ (draws < -self.rope), weights @ (draws > self.rope))
-                ratio = probability / (1 - probability)
+                holds = self._probability(1.0 * (draws < -self.rope), 1.0 * (draws > self.rope))
+                ratio = (weights @ holds) / (weights @ (1 - holds))  # the weights' sum is only nearly 1
+                probability = 1 / (1 + 1 / ratio)
                 if self.rule == "bayes_factor":
                     prior = prior_draws()
                     prior_probability = self._probability(np.mean(prior < 0), np.mean(prior > 0))

@@ -146,11 +146,11 @@ class Contents:
     def _calibration(self) -> Items:
         table = analysis.calibration(self.cube)
         if len(table):
-            yield from calibration_sentences(table)
             yield (
                 f"A correct fit fails in at most {FALSE_ALARM:.0%} of cells, if the truths are drawn from "
                 'its priors (truth = "prior"). With other truths, a failure may show only that mismatch.'
             )
+            yield from calibration_sentences(table)
         yield from self._figures("calibration", len(table) > 0)
         columns = ("quantity", "largest_distance", "passed")
         yield from self._table("calibration", "Calibration of each quantity.", table, *columns, folded=True)

@@ -27,7 +27,7 @@ _HEADINGS = {"truth_sd": "its SD", "correlation": "r"}
 
 
 def print_summary(cube: xr.Dataset, console: Console | None = None) -> None:
-    """The recovery table, power, verdicts, agreement with published values, and the counts of fits."""
+    """Recovery, power, verdicts, model choice, agreement with published values, and the counts of fits."""
     console = console or Console()
     found = analysis.recovery(cube, measures=_MEASURES)
     if "parameter" in found:
@@ -42,6 +42,7 @@ def print_summary(cube: xr.Dataset, console: Console | None = None) -> None:
         lines[MOST_NOTES:] = [f"… and {len(lines) - MOST_NOTES:,} more notes, in the report."]
     if any(table.get("truth") == "prior" for table in generators(cube).values()):
         lines += calibration_sentences(analysis.calibration(cube))
+    lines += _choices(cube)
     for name, spec in declared_outputs(cube).tables.items():
         try:
             lines += [f"{name}, {sentence}" for sentence in agreement(analysis.declared_table(cube, spec))]
@@ -51,6 +52,22 @@ def print_summary(cube: xr.Dataset, console: Console | None = None) -> None:
         lines.append(f"{fit}: {count:,} {status}" + (f", such as: {example}" if example else ""))
     for line in [*lines, count_sentence(cube)]:
         console.print(_plain(line), soft_wrap=True)
+
+
+def _choices(cube: xr.Dataset) -> list[str]:
+    """The rows of the confusion matrix."""
+    if "generator" not in cube.dims:
+        return []
+    try:
+        table = analysis.model_recovery(cube, "bic")
+    except RecoupError:  # these fits are no rivals, or the report says why they cannot be compared
+        return []
+    lines = []
+    for _, rows in table.groupby(keys := grid_columns(table), sort=False, dropna=False):
+        cell = ", ".join(f"{key} = {show(rows[key].iloc[0])}" for key in keys)
+        wins = ", ".join(f"{fit} {rate:.2f}" for fit, rate in zip(rows["fit"], rows["chosen"]))
+        lines.append(f"Chosen by BIC where {cell}: {wins}")
+    return lines if len(lines) <= MOST_ROWS else []
 
 
 def _plain(text: str) -> Text:
