@@ -38,6 +38,13 @@ def summary(cube):
     return console.file.getvalue()
 
 
+def test_a_single_replicate_gets_one_sentence_in_place_of_verdicts(tmp_path):
+    write_report(normal_cube(replicates=1), tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "No verdicts: they need 20 replicates" in page and "We simulated 1 data set." in page
+    assert not (tmp_path / "figures/coverage.png").exists()
+
+
 def test_the_summary_gives_the_confusion_matrix():
     cube = with_scores(normal_cube({"generator": ["a", "b"]}, fits={"a": {}, "b": {}}))
     wins = (cube["bic"].sel(fit="a") < cube["bic"].sel(fit="b")).sel(generator="b").mean().item()
@@ -149,7 +156,7 @@ def titles(cube):
 
 def test_sections_appear_where_they_apply():
     plain = normal_cube(replicates=1).drop_dims("hypothesis")
-    assert titles(plain) == ["Verdicts", "Failed and flagged fits", "Estimates", "Coverage", "Methods"]
+    assert titles(plain) == ["Verdicts", "Failed and flagged fits", "Estimates", "Methods"]
     rivals = with_scores(
         normal_cube({"generator": ["a", "b"]}, fits={"a": {}, "b": {}}, truth="prior", replicates=9)
     )

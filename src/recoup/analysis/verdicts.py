@@ -17,6 +17,7 @@ from recoup.study.grid import Axis, show
 from recoup.study.outputs import VerdictRules
 
 RECOVERED = "recovered"
+TOO_FEW = "too few replicates"
 SEPARATOR = "; "
 
 
@@ -76,7 +77,7 @@ def _judge(cube: xr.Dataset, rules: VerdictRules | None) -> Iterator[tuple[Sampl
         for cell, (used, has_truth) in enumerate(zip(sample.heading()["used"], sample.has_truth)):
             findings = [finding for finding, cells in broken.items() if cells[cell]]
             if used < rules.min_replicates:
-                findings = ["too few replicates" if used else "no result"]
+                findings = [TOO_FEW if used else "no result"]
             elif not has_truth:
                 findings.append("no truth to compare with")
             by_cell.append(findings or [RECOVERED])

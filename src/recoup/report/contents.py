@@ -13,7 +13,7 @@ from recoup.analysis.cube import attribute, grid_axes, labels
 from recoup.analysis.model_choice import fits_with
 from recoup.analysis.study_file import declared_outputs
 from recoup.analysis.tables import PAIRED_MEASURES
-from recoup.analysis.verdicts import describe_rules
+from recoup.analysis.verdicts import TOO_FEW, describe_rules
 from recoup.errors import RecoupError
 from recoup.report.declared import declared_tables
 from recoup.report.items import Image, Items, Section, Table
@@ -96,7 +96,10 @@ class Contents:
 
     def _verdicts(self) -> Items:
         overall = analysis.overall_verdicts(self.cube)
-        yield from self._table("verdicts", "Verdicts over all cells.", overall, "parameter", "verdict")
+        if too_few := set(overall["verdict"]) == {TOO_FEW}:
+            yield f"No verdicts: they need {self.declared.verdicts.min_replicates} replicates in a cell."
+        caption = "Verdicts over all cells."
+        yield from self._table("verdicts", caption, overall, "parameter", "verdict", folded=too_few)
         yield from attribute(self.cube, "notes", [])
         if len(overall):
             rules = describe_rules(self.declared.verdicts)
@@ -141,7 +144,7 @@ class Contents:
         yield from self._table("correlations", caption, table, *columns, folded=True)
 
     def _coverage(self) -> Items:
-        yield from self._figures("coverage", self._has("coverage"))
+        yield from self._figures("coverage", self._has("coverage") and self.cube.sizes["replicate"] > 1)
 
     def _calibration(self) -> Items:
         table = analysis.calibration(self.cube)

@@ -52,7 +52,9 @@ def methods(cube: xr.Dataset) -> str:
     planned, count = fit_counts(cube)["planned"], len(cells(axes))
     replicates = " to ".join(dict.fromkeys([f"{planned.min():,}", f"{planned.max():,}"]))
     sentences = [
-        f"We simulated {replicates} data sets" + f" in each of {count:,} conditions" * (count > 1) + "."
+        f"We simulated {replicates} data set{'s' * (replicates != '1')}"
+        + f" in each of {count:,} conditions" * (count > 1)
+        + "."
     ]
     for name, table in generators(cube).items():
         if table:

@@ -29,6 +29,8 @@ Item = TypeVar("Item")
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 MARKERS = "os^DvP"
 MOST_PANELS = 24
+_LONGEST_TITLE = 40
+_MOST_SHALLOW = 8  # labels on an axis; more than these need a steeper slant
 NO_AXIS = Axis((), ((),))
 
 
@@ -82,7 +84,8 @@ def name_ticks(axes: Axes, positions: Any, names: Sequence[str]) -> None:
     if max(map(len, names)) <= room:
         axes.set_xticks(positions, names, **PLAIN)
     else:
-        axes.set_xticks(positions, names, rotation=30, ha="right", rotation_mode="anchor", **PLAIN)
+        slant = 30 if len(names) <= _MOST_SHALLOW else 60
+        axes.set_xticks(positions, names, rotation=slant, ha="right", rotation_mode="anchor", **PLAIN)
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,11 @@ class Sheet(Generic[Item]):
         names, count, possible = {name for _, name in shown}, len(shown), int(wanted.sum())
         if count < possible:
             caption += f" Shows {count} of {possible:,} panels; choose others with `where` or `parameters`."
+        varying = cells([axis for axis in outside if len(axis.points) > 1])
+        titles = [cell_label(cell) for cell in varying]
+        if max(map(len, titles)) > _LONGEST_TITLE:
+            titles = [", ".join(map(show, cell.values())) for cell in varying]
+            caption += f" Each panel is headed by its {', '.join(map(greek, varying[0]))}."
         shared = cell_label(cells([axis for axis in outside if len(axis.points) == 1])[0])
         across = {1: 1, 2: 2, 4: 2}.get(count, len(names) if 3 <= len(names) <= 5 else 3 if count < 10 else 4)
         if len(names) == 2 and count > 2:
@@ -140,15 +148,16 @@ class Sheet(Generic[Item]):
         if legend and len(self.fits) == 1 < len(attribute(cube, "fits", {})):
             shared = ", ".join(filter(None, [shared, f"fit {self.fits[0]}"]))
         longest = max((len(label) for axis in inside[-1:] for label in tick_labels(axis)), default=0)
+        crowded = any(len(axis.points) > _MOST_SHALLOW for axis in inside[-1:])
+        below = 0.55 + (0.055 if crowded else 0.03) * max(longest - 3, 0)
         self.figure, all_axes = blank_sheet(
-            count, across, title, f"{shared}. {caption}" if shared else caption, handles, (left, longest)
+            count, across, title, f"{shared}. {caption}" if shared else caption, handles, (left, below)
         )
 
-        varying = cells([axis for axis in outside if len(axis.points) > 1])
         self.panels: list[Panel[Item]] = []
         for axes, (position, name) in zip(all_axes, shown):
             width = int(axes.bbox.width / self.figure.dpi * 15)
-            lines = [shortened(text, width + 6) for text in (name, cell_label(varying[position])) if text]
+            lines = [shortened(text, width + 6) for text in (name, titles[position]) if text]
             axes.set_title("\n".join(lines), fontsize=9 if len(lines) > 1 else 11, y=1, pad=4, **PLAIN)
             self.panels.append(Panel(axes, items[name], numbers[position]))
 
@@ -194,10 +203,10 @@ def blank_sheet(
     title: str,
     caption: str,
     handles: Sequence[tuple[Artist, str]],
-    room: tuple[float, int],
+    margins: tuple[float, float],
 ) -> tuple[Picture, list[Axes]]:
     """Margins are set in inches, which is several times faster than a layout engine."""
-    left, below = room[0], 0.55 + 0.03 * max(room[1] - 3, 0)
+    left, below = margins
     plot_width, plot_height = {1: (5.2, 3.0), 2: (3.2, 2.1)}.get(across, (2.3, 1.7))
     width, down = across * (left + plot_width) + 0.25, math.ceil(count / across)
     titles = textwrap.wrap(title, int(width * 9.5), max_lines=3)

@@ -35,7 +35,7 @@ def tradeoff_curve(curve: pd.DataFrame, settings: Sequence[str]) -> Picture:
         (Line2D([], [], **style), shortened(fit, 24)) for fit, style in styles.items() if len(fits) > 1
     ]
     figure, panels = blank_sheet(
-        2 * len(shown), 2, "Designs that just meet the target", caption, handles, (0.9, 3)
+        2 * len(shown), 2, "Designs that just meet the target", caption, handles, (0.9, 0.55)
     )
     for index, axes in enumerate(panels):
         cell, name = shown[index // 2], (y, "cost")[index % 2]
