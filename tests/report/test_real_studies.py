@@ -2,6 +2,7 @@
 
 import recoup
 from recoup import analysis
+from recoup.report.prose import methods
 
 
 def bart(model, trials, truth, replicates):
@@ -30,3 +31,15 @@ def test_a_correct_fit_is_calibrated_where_its_likelihood_is_flat():
     found = analysis.calibration(bart("bart_2par", 30, "prior", 200), false_alarm=0.001)
     assert found["quantity"].tolist() == ["gamma", "beta", "log-likelihood"]
     assert found["passed"].all()
+
+
+def test_the_methods_give_each_generator_only_what_it_uses():
+    generate = {
+        "design": {"trials": 20, "p_burst": 0.15},
+        "truth": {"w": 2, "gamma": 1.4, "beta": 0.6},
+        "rates": {"model": "exponential"},
+        "balloons": {"model": "bart_2par"},
+    }
+    text = methods(recoup.run({"seed": 1, "replicates": 1, "generate": generate}, workers=1))
+    assert "exponential model, with design trials = 20; true values w = 2." in text
+    assert "with design trials = 20, p_burst = 0.15; true values γ = 1.4, β = 0.6." in text

@@ -24,7 +24,20 @@ def generators(cube: xr.Dataset) -> dict[str, dict[str, Any]]:
         for key in ("model", "design", "truth", "formula", "links", "pilot", "lapses", "contaminants")
         if key in generate
     }
-    return {name: inherit(shared, own) for name, own in (named or {"": generate}).items()}
+    resolved = attribute(cube, "generators", {})
+    return {
+        name: inherit(_applicable(shared, resolved.get(name, {})), own)
+        for name, own in (named or {"": generate}).items()
+    }
+
+
+def _applicable(shared: dict[str, Any], resolved: dict[str, Any]) -> dict[str, Any]:
+    """Without the settings and true values that are meant for other generators' models."""
+    return shared | {
+        key: {name: value for name, value in shared[key].items() if name.replace(" ", "") in resolved[key]}
+        for key in ("design", "truth")
+        if isinstance(shared.get(key), dict) and key in resolved
+    }
 
 
 def changes_model(cube: xr.Dataset, fit: str) -> bool:

@@ -27,6 +27,7 @@ RECOVERY_COLUMNS = (
     *("contraction", "sampler_noise"),
 )
 MOST_ROWS = 1000
+MOST_NOTES = 5
 _ERRORS = "± is one Monte Carlo standard error; brackets hold a 95% Wilson interval."
 
 
@@ -100,7 +101,11 @@ class Contents:
             yield f"No verdicts: they need {self.declared.verdicts.min_replicates} replicates in a cell."
         caption = "Verdicts over all cells."
         yield from self._table("verdicts", caption, overall, "parameter", "verdict", folded=too_few)
-        yield from attribute(self.cube, "notes", [])
+        notes = attribute(self.cube, "notes", [])
+        yield from notes[:MOST_NOTES]
+        more = pd.DataFrame({"note": notes[MOST_NOTES:]})
+        if len(more):
+            yield Table(_free("notes", self.declared.tables), "More notes", "", more, more, folded=True)
         if len(overall):
             rules = describe_rules(self.declared.verdicts)
             by_cell = analysis.verdicts(self.cube)

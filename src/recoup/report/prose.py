@@ -97,7 +97,7 @@ def _uses_priors(fit: Mapping[str, Any]) -> bool:
 def _generator(table: Mapping[str, Any]) -> str:
     parts = [f"the {table.get('model')} model"]
     for key, value in table.items():
-        if key == "truth":
+        if key == "truth" and value:
             parts.append(f"true values {_ORIGINS.get(str(value)) or _listed(value)}")
         elif key != "model" and value:
             parts.append(f"{key} {_listed(value)}")

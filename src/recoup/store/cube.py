@@ -1,5 +1,6 @@
 """The cube: every result of a study in one labelled xarray Dataset."""
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from recoup.store.folder import Folder, replacing
 from recoup.store.inventory import Inventory, states_of
 from recoup.store.plan import FORMAT, Plan
 from recoup.store.records import VARIABLES
-from recoup.study.grid import Value, show
+from recoup.study.grid import GENERATOR, Value, show
 
 PENDING_STATUS = "pending"
 UNPLANNED_STATUS = "unplanned"
@@ -136,6 +137,7 @@ def _labelled(
         "study": json.dumps(plan.study),
         "notes": json.dumps(plan.notes),
         "fits": json.dumps({fit: plan.descriptions[key] for fit, key in zip(plan.fits, plan.keys[0])}),
+        "generators": json.dumps(_generators(plan)),
         "likelihood_kinds": json.dumps(_likelihood_kinds(plan)),
         "versions": json.dumps(plan.versions),
         "format": FORMAT,
@@ -148,6 +150,17 @@ def _labelled(
     for name in Outcome._fields:  # as a plain array, whichever string type pandas would infer
         cube.variables[name].data = gridded[name][1]
     return cube
+
+
+def _generators(plan: Plan) -> dict[str, Any]:
+    """Each named generator, as it is in one of its cells."""
+    points = itertools.product(*(axis.points for axis in plan.axes))
+    return {
+        point[0]: plan.descriptions[keys[0]].get("generator", {})
+        for cell, keys in zip(points, plan.keys)
+        for axis, point in zip(plan.axes, cell)
+        if axis.dimension == GENERATOR
+    }
 
 
 def _likelihood_kinds(plan: Plan) -> dict[str, str]:

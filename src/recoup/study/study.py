@@ -58,7 +58,11 @@ class Study:
             unstated, survey = self._read_varied(), Survey()
             self.cells = list(self._build_cells(unstated, survey))
             self._check_references(survey)
-            self.notes = [*survey.notes, *self._grid_notes(unstated)]
+            # In model recovery every pair of models differs, which would bury the other notes.
+            self.notes = sorted(
+                [*survey.notes, *self._grid_notes(unstated)],
+                key=lambda note: ("No truth" in note, ": it fits " in note),
+            )
             """How the generator and the fits differ, and why a truth is blank."""
             self.counts: list[int] | None = None
             """The replicates of each cell, where they differ."""

@@ -38,9 +38,7 @@ def own_models(study: Study) -> dict[Model, dict[str, Any]]:
 
 def differences(study: Study) -> Iterator[Finding]:
     notes = study.notes
-    # In model recovery, every pair of models differs, which would bury the rest.
-    ordered = sorted(notes, key=lambda note: ("No truth" in note, ": it fits " in note))
-    yield from (Finding("note", note) for note in ordered[:_MOST_NOTES])
+    yield from (Finding("note", note) for note in notes[:_MOST_NOTES])
     if len(notes) > _MOST_NOTES:
         yield Finding("note", f"{len(notes) - _MOST_NOTES:,} more such notes are left out.")
     if not notes:
