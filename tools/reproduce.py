@@ -16,7 +16,7 @@ from recoup import analysis
 
 ROOT = Path(__file__).resolve().parents[1]
 RUNS, RESULTS = ROOT / "runs", ROOT / "results"
-SOLVED = {"bart_trials_needed"}  # the search of cswald_power fits thousands of hierarchies
+SOLVED = {"bart_trials_needed", "cswald_power"}
 
 
 def keep(source: Path, target: Path) -> None:
