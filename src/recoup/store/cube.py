@@ -156,7 +156,7 @@ def _generators(plan: Plan) -> dict[str, Any]:
     """Each named generator, as it is in one of its cells."""
     points = itertools.product(*(axis.points for axis in plan.axes))
     return {
-        point[0]: plan.descriptions[keys[0]].get("generator", {})
+        show(point[0]): plan.descriptions[keys[0]].get("generator", {})
         for cell, keys in zip(points, plan.keys)
         for axis, point in zip(plan.axes, cell)
         if axis.dimension == GENERATOR
