@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/.base
 	$(BIN)/recoup run studies/demo.toml
 
+# A third process fills the time in which others wait for jobs. By default, the files with a few long tests would run last.
 test: .venv/.test
-	$(BIN)/python -m pytest -ra --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -ra --numprocesses 3 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
