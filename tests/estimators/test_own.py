@@ -141,6 +141,19 @@ def test_a_pymc_model_is_compiled_once_and_gets_each_data_set():
         assert record.status == "ok" and len(own_pymc._compiled) == 1
 
 
+def test_a_pymc_model_may_hold_data_that_it_does_not_use(monkeypatch):
+    pytest.importorskip("nutpie")
+    pm = pytest.importorskip("pymc")
+    monkeypatch.setattr(own_pymc, "_compiled", [])
+    for centre in (0.0, 5.0):
+        with pm.Model() as model:
+            pm.Data("unused", np.zeros(3))
+            pm.Normal("x", pm.Data("centre", centre))
+        draws = own_pymc.sample_model(model, np.random.default_rng(1)).posterior["x"]
+        assert float(draws.mean()) == pytest.approx(centre, abs=4 / 400**0.5)
+    assert len(own_pymc._compiled) == 1
+
+
 def test_a_pymc_model_with_its_data_built_in_is_not_reused():
     pm = pytest.importorskip("pymc")
 

@@ -1,5 +1,6 @@
 """Sampling a PyMC model that a user's function has built. PyMC is imported only when that happens."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -40,5 +41,7 @@ def sample_model(model: Any, rng: np.random.Generator) -> Any:
         if compiled is None:
             compiled = compile_model(model)
             _compiled[:] = [(graph, compiled), *_compiled[: _KEPT - 1]]
-    used = {name: value for name, value in graph.data.items() if name in map(str, compiled.shared_data)}
-    return run_nutpie(compiled.with_data(**used), NutsSettings(), rng)
+    for name, value in graph.data.items():
+        with contextlib.suppress(KeyError):  # nutpie knows only the data that the model uses
+            compiled = compiled.with_data(**{name: value})
+    return run_nutpie(compiled, NutsSettings(), rng)
