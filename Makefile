@@ -8,7 +8,7 @@ demo: .venv/.base
 
 # A third process fills the time in which others wait for jobs. By default, the files with a few long tests would run last.
 test: .venv/.test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -ra --numprocesses 3 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -ra --numprocesses 3 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -1,4 +1,3 @@
-import gc
 from pathlib import Path
 
 import pytest
@@ -6,12 +5,6 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
-
-
-def pytest_collection_finish():
-    """Compilers make millions of objects, and Python would search them for cycles again and again."""
-    gc.freeze()
-    gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session")
