@@ -101,6 +101,7 @@ def require_one_group(sheet: Sheet, subject: str, group: str, labels: Sequence[s
     levels = np.unique(cells.comparable[rows], return_inverse=True)[1]
     people = np.column_stack([sheet[name].codes[rows] for name in labels])
     _, first, person = np.unique(people, axis=0, return_index=True, return_inverse=True)
+    person = person.ravel()  # NumPy 2.0.0 gives it a second axis
     if len(others := np.flatnonzero(levels != levels[first][person])):
         row, earlier = rows[others[0]], rows[first[person[others[0]]]]
         raise RecoupError(
