@@ -36,7 +36,7 @@ class Survey:
             labels = (label for reading in applied.subjects for label in reading.labels)
             self.parameters |= dict.fromkeys([*applied.structure.names, *applied.derived_names, *labels])
             self.hypotheses |= dict.fromkeys(applied.hypotheses)
-        self.notes |= dict.fromkeys(_beyond_priors(cell))
+        self.notes |= dict.fromkeys(_beyond_priors(cell, truth))
         if generator.experiment.subjects > 1 and not truth.deviations:
             self.notes["The generator has no subject terms, so its subjects are identical."] = None
         if generator.pilot:
@@ -53,13 +53,13 @@ def _differences(cell: Cell, name: str, truth: Truth) -> Iterator[str]:
     yield from fit.specification.cautions(truth.structure.table)
 
 
-def _beyond_priors(cell: Cell) -> Iterator[str]:
+def _beyond_priors(cell: Cell, truth: Truth) -> Iterator[str]:
     rng = np.random.default_rng(0)
-    truths = [cell.generator.draw(rng) for _ in range(20 if cell.generator.is_random else 1)]
+    truths = [cell.generator.draw(rng) for _ in range(20)] if cell.generator.is_random else [truth]
     for fit_name, fit in cell.fits.items():
         for name, prior in fit.specification.priors.items():
-            if fit.model is cell.generator.model and not fit.is_own and name in truths[0].terms:
-                values = np.array([truth.terms[name] for truth in truths])
+            if fit.model is cell.generator.model and not fit.is_own and name in truth.terms:
+                values = np.array([drawn.terms[name] for drawn in truths])
                 if ((values < prior.lower) | (values > prior.upper)).any():
                     yield f"Fit {fit_name}: a true {name} lies outside its prior, {prior}."
 
